@@ -198,6 +198,7 @@ class Ridge(_Regressor):
         cov_type: str = "classic",
         max_lag: int | None = None,
         sigma2: Any = None,
+        keep_residuals: bool | None = None,
         backend: str | None = None,
         progress: bool = True,
     ) -> None:
@@ -227,6 +228,7 @@ class RidgeCV(_Regressor):
         cov_type: str = "classic",
         max_lag: int | None = None,
         sigma2: Any = None,
+        keep_residuals: bool | None = None,
         backend: str | None = None,
         progress: bool = True,
     ) -> None:

@@ -13,7 +13,7 @@ from .core.search import search
 from .core.sums import OutOfRangeError
 from .inputs.batch_splits import read_batch_cv
 from .inputs.data import Data, Options, design_data, explain_out_of_range
-from .inputs.options import alpha_grid, check_choices, flag, make_problem, per_target
+from .inputs.options import alpha_grid, check_choices, flag, make_problem, path_grid, per_target
 from .inputs.reading import NO_CV, Input, read, rows_of
 from .inputs.scoring import read_loss
 from .inputs.splits import read_cv
@@ -43,6 +43,7 @@ def fit(
     cov_type: str = "classic",
     max_lag: int | None = None,
     sigma2: Any = None,
+    keep_residuals: bool | None = None,
     backend: str | None = None,
     progress: bool = True,
     sample_weight: Any = None,
@@ -74,6 +75,8 @@ def fit(
         For "HAC", which treats the rows as one series.
     sigma2 : float or (n_targets,)
         A known noise variance, in place of the estimate.
+    keep_residuals : bool or None
+        Keep each row's residual. By default, for one fit of up to 16 targets held in memory.
     backend : None, "numpy", "auto", "cupy", "jax" or "torch"
         Send host data through that library in blocks, and return host arrays.
     progress : bool
@@ -89,8 +92,7 @@ def fit(
     """
     options = Options.among(locals())
     with _fitting(X, y, options, alpha) as data:
-        rows = rows_of(data)
-        alpha = per_target(alpha, "alpha", rows.n_targets, library_of(rows))
+        alpha = per_target(alpha, "alpha", data)
         return _delivered(_result(data, options, alpha[None, :], False), data)
 
 
@@ -106,6 +108,7 @@ def path(
     cov_type: str = "classic",
     max_lag: int | None = None,
     sigma2: Any = None,
+    keep_residuals: bool | None = None,
     backend: str | None = None,
     progress: bool = True,
     sample_weight: Any = None,
@@ -120,8 +123,7 @@ def path(
     """
     options = Options.among(locals())
     with _fitting(X, y, options, alphas) as data:
-        rows = rows_of(data)
-        grid = alpha_grid(alphas, library_of(rows), rows.n_targets)
+        grid = path_grid(alphas, data)
         return _delivered(_result(data, options, grid, True), data)
 
 
@@ -140,6 +142,7 @@ def select(
     cov_type: str = "classic",
     max_lag: int | None = None,
     sigma2: Any = None,
+    keep_residuals: bool | None = None,
     backend: str | None = None,
     progress: bool = True,
     sample_weight: Any = None,
@@ -168,7 +171,7 @@ def select(
     how = read_loss(scoring)
     with _fitting(X, y, options, alphas, cv) as data:
         grid = None if alphas is None else alpha_grid(alphas, library_of(rows_of(data)))[:, 0]
-        problem = make_problem(data, options, 1)
+        problem = make_problem(data, options)
         if isinstance(data, Data):
             criterion = read_cv(cv, data, groups, how)
         else:
@@ -237,7 +240,7 @@ def _delivered(record: R, data: Input) -> R:
 
 
 def _result(data: Input, options: Options, alpha: Array, is_path: bool) -> RidgeResult:
-    problem = make_problem(data, options, alpha.shape[0])
+    problem = make_problem(data, options, alpha.shape[0] if is_path else None)
     model, solver = fit_model(problem, alpha, not is_path)
     return RidgeResult(model, _layout(data, problem, solver, is_path))
 

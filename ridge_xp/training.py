@@ -84,9 +84,9 @@ def extended(
 
     source = Tallied(moments._tally)
     source.tally.require_means(shared.fit_intercept)
-    make_problem(source, shared, 1)
+    make_problem(source, shared)
     if "alpha" in options:
-        per_target(options["alpha"], "alpha", source.n_targets, source.library)
+        per_target(options["alpha"], "alpha", source)
     else:
         read_batch_cv(options["cv"], source, read_loss(options["scoring"]))
         if options["alphas"] is not None:

@@ -38,7 +38,7 @@ def with_enough_precision(work: Callable[[DType], T], problem: Problem, by_row: 
 
 
 def fit_model(problem: Problem, alpha: Array, single: bool) -> tuple[Model, str]:
-    """The model and the name of the solver that ran. A `single` fit also gets its residuals."""
+    """The model and the name of the solver that ran. `single` means that it is not a path."""
 
     rows = problem.rows
 
@@ -49,7 +49,7 @@ def fit_model(problem: Problem, alpha: Array, single: bool) -> tuple[Model, str]
                 prepared = prepare(problem, keep_rows(rows, problem.intercept))
                 coef, ok = _by_iteration(problem, prepared, alpha, steps)
             if coef is not None:
-                return _complete(problem, prepared._replace(ok=ok), alpha, coef, None, single), "cg"
+                return _complete(problem, prepared._replace(ok=ok), alpha, coef, None), "cg"
         prepared = prepare(problem, reduce_rows(rows, dtype, problem.intercept))
         if problem.errors.needs_rows:
             require_residual_digits(prepared.moments, dtype)
@@ -127,11 +127,11 @@ def finish_model(
         assert spectrum is not None
         coef = coefficients(spectrum, alpha)
     prepared = prepared._replace(ok=ok, spectrum=spectrum)
-    return _complete(problem, prepared, alpha, coef, kernel, single), solver
+    return _complete(problem, prepared, alpha, coef, kernel), solver
 
 
 def _complete(
-    problem: Problem, prepared: Prepared, alpha: Array, coef: Array, kernel: Array, single: bool
+    problem: Problem, prepared: Prepared, alpha: Array, coef: Array, kernel: Array
 ) -> Model:
     """Add what needs the rows themselves."""
     (moments, penalty, _, ok, spectrum), rows = prepared, problem.rows
@@ -142,7 +142,7 @@ def _complete(
             robust = robust._replace(
                 ridge=unless_collinear(robust.ridge, rows.X, moments, spectrum)
             )
-    if single and isinstance(rows, Rows):
+    if problem.keep_residuals and isinstance(rows, Rows):
         residuals = predict(Rows(rows.X, rows.Y), moments.centre, coef, problem.dtype)
     sigma2 = problem.errors.sigma2
     if ok is not None or library_of(alpha).is_traced((alpha, sigma2, robust)):

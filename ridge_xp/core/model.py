@@ -22,6 +22,7 @@ class Problem(NamedTuple):
     standardize: bool
     solver: str
     errors: Errors
+    keep_residuals: bool
 
 
 class Model(NamedTuple):
@@ -40,7 +41,7 @@ class Model(NamedTuple):
     sigma2: Array | None
     sandwich: Sandwich | None
     residuals: Array | None
-    """(n, 1, k)"""
+    """(n, a, k)"""
     ok: Array | None
     """(a, 1); absent where the input could be checked"""
 

@@ -33,6 +33,7 @@ class Options(NamedTuple):
     cov_type: Any = "classic"
     max_lag: Any = None
     sigma2: Any = None
+    keep_residuals: Any = None
     backend: Any = None
     progress: Any = True
     sample_weight: Any = None

@@ -22,6 +22,8 @@ from .reading import Input, rows_of
 from .sources import Batched
 
 SOLVERS = ("auto", "cholesky", "svd", "cg")
+MOST_RESIDUAL_TARGETS = 16
+"""Beyond this, residuals cost as much as the fit, so they are kept only on request."""
 
 
 def choice(value: Any, name: str, allowed: Collection[str]) -> str:
@@ -44,8 +46,9 @@ def probability(value: Any, name: str, library: Library, example: str) -> Array:
     return library.xp.where((number > 0) & (number < 1), number, library.xp.nan)
 
 
-def per_target(value: Any, name: str, k: int, library: Library) -> Array:
+def per_target(value: Any, name: str, data: Input) -> Array:
     """(1,) or (k,)"""
+    library, k = library_of(rows_of(data)), rows_of(data).n_targets
     values = parameter(value, name, library)
     if values.ndim > 1 or (values.ndim == 1 and values.shape[0] not in (1, k)):
         hint = ", or use path to fit several alphas" if name == "alpha" else ""
@@ -66,10 +69,17 @@ def alpha_grid(value: Any, library: Library, k: int | None = None, name: str = "
     return grid if grid.ndim == 2 else library.xp.reshape(grid, (-1, 1))
 
 
+def path_grid(value: Any, data: Input) -> Array:
+    """(a, 1), or (a, k) for a grid for each target."""
+    return alpha_grid(value, library_of(rows_of(data)), rows_of(data).n_targets)
+
+
 def check_choices(options: Options) -> None:
     """The checks that need no data, and so can come before a long pass over it."""
     for name in ("fit_intercept", "standardize", "progress"):
         flag(getattr(options, name), name)
+    if options.keep_residuals is not None:
+        flag(options.keep_residuals, "keep_residuals")
     choice(options.solver, "solver", SOLVERS)
     choice(options.cov_type, "cov_type", COV_TYPES)
     if options.backend is not None:
@@ -82,13 +92,14 @@ def check_choices(options: Options) -> None:
             )
 
 
-def make_problem(data: Input, options: Options, n_alphas: int) -> Problem:
-    rows = rows_of(data)
+def make_problem(data: Input, options: Options, path_length: int | None = None) -> Problem:
+    """`path_length` is the number of alphas of a path, and None for one fit."""
+    rows, n_alphas = rows_of(data), path_length or 1
     library, p, k = library_of(rows), rows.n_features, rows.n_targets
     penalty = _penalty(options.penalty_factor, library, p, data.header.names)
     errors = Errors(options.cov_type)
     if options.sigma2 is not None:
-        errors = errors._replace(sigma2=per_target(options.sigma2, "sigma2", k, library))
+        errors = errors._replace(sigma2=per_target(options.sigma2, "sigma2", data))
     fits, cure = f"{n_alphas * k:,} alphas and targets", "fit fewer alphas or targets at a time"
     require_memory(n_alphas * k * p, rows, f"keeping {p:,} coefficients for {fits}", cure)
     if errors.cov_type != "classic":
@@ -106,7 +117,25 @@ def make_problem(data: Input, options: Options, n_alphas: int) -> Problem:
     elif isinstance(data, Batched) and "error_cov" in data.keys and errors.cov_type == "classic":
         errors = errors._replace(cov_type="known")
     flags = bool(options.fit_intercept), penalty, bool(options.standardize)
-    return Problem(rows, data.header.dtype(library), *flags, options.solver, errors)
+    keep = _keeps_residuals(options.keep_residuals, data, path_length)
+    return Problem(rows, data.header.dtype(library), *flags, options.solver, errors, keep)
+
+
+def _keeps_residuals(choice: bool | None, data: Input, path_length: int | None) -> bool:
+    if not isinstance(data, Data):
+        if choice:
+            raise ValueError(
+                "keep_residuals is True, but batches, moments and Dask collections keep no rows; "
+                "drop it, and compute y - result.predict(X) for the rows that you need"
+            )
+        return False
+    rows = data.rows
+    if choice is None:
+        return path_length is None and rows.n_targets <= MOST_RESIDUAL_TARGETS
+    if choice:
+        size = rows.size * rows.n_targets * (path_length or 1)
+        require_memory(size, rows, "keeping the residuals", "pass keep_residuals=False")
+    return bool(choice)
 
 
 def _penalty(value: Any, library: Library, p: int, names: tuple[str, ...] | None) -> Penalty:

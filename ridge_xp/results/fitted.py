@@ -107,6 +107,9 @@ class Fitted(Record):
                 return values if shared else library.take_rows(values, chosen)
 
         robust = model.sandwich and model.sandwich._replace(ridge=pick(model.sandwich.ridge))
+        if model.residuals is not None:
+            with library.on_device():
+                model = model._replace(residuals=library.xp.take(model.residuals, chosen, axis=1))
         model = model._replace(
             alpha=pick(model.alpha), coef=pick(model.coef), ok=pick(model.ok), sandwich=robust
         )
@@ -220,11 +223,12 @@ class Fitted(Record):
     @property
     @numeric
     def residuals(self) -> Array:
-        """(rows, targets): y minus the fitted values, unweighted, of a single fit to arrays."""
+        """(rows, targets): y minus the fitted values, unweighted. See `keep_residuals`."""
         if self._state.residuals is None:
             raise AttributeError(
-                "a path, or a fit to batches, moments or Dask, keeps no residuals, to save memory; "
-                "compute y - result.predict(X)"
+                "this result keeps no residuals: by default only one fit of up to 16 targets to "
+                "rows in memory does, and no saved file; pass keep_residuals=True to the fit and "
+                "residuals=True to save, or compute y - result.predict(X)"
             )
         return self._value(self._state.residuals, 1)
 

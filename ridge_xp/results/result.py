@@ -6,17 +6,16 @@ from .._backend import Array, DType
 from ..core import estimates, prediction, wald
 from ..core.inference import METHODS
 from ..core.limits import require_memory
-from ..core.points import predict, working_origin
-from ..core.scores import finish_score, row_agreement, score_externally, targets_only
+from ..core.points import predict
 from ..core.spread import covariance
-from ..inputs.arrays import is_dask, parameter
-from ..inputs.data import Data, new_data, require_finite_rows, require_targets
+from ..inputs.arrays import parameter
+from ..inputs.data import Data, new_data, require_finite_rows
 from ..inputs.options import choice, flag, probability
-from ..inputs.scoring import read_scoring
 from .fitted import Fitted
-from .lazy import by_partition, score_partitions
+from .lazy import by_partition
 from .record import numeric
 from .report import MOST_ROWS, Summary
+from .scores import score_targets
 from .summary import overview, summarise
 from .table import coefficient_table
 
@@ -268,22 +267,7 @@ class RidgeResult(Fitted):
         self, X: Any, y: Any, scoring: Any = "r2", *, sample_weight: Any = None
     ) -> Array:
         """For each target: `"r2"`, `"correlation"`, `"mse"`, or a scikit-learn scorer's."""
-        how, model, library = read_scoring(scoring), self._state, self._library
-        if is_dask(X):
-            return self._answer(score_partitions(self, X, y, sample_weight, how))
-        data = self._new_data(X, y, sample_weight)
-        require_targets(data.rows.n_targets, model.coef.shape[1])
-        if how.external is None:
-            dtype = working_origin(model.moments.centre, data.dtype).dtype
-            scores = finish_score(
-                row_agreement(data.rows, model.moments.centre, model.coef, dtype), how.kind
-            )
-            if library.known(library.xp.all(library.xp.isfinite(scores))) is False:
-                require_finite_rows(data)
-        else:
-            require_finite_rows(data)
-            scores = score_externally(targets_only(data.rows), self._predict(data), how)
-        return self._answer(scores, None, data.dtype)
+        return score_targets(self, X, y, scoring, sample_weight)
 
     def coef_table(
         self, alpha: float = 0.05, *, method: str = "auto", frame: str | None = None
