@@ -7,6 +7,10 @@ from sybil import Sybil
 from sybil.parsers.myst import PythonCodeBlockParser, SkipParser
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run every parameter set on JAX too")
+
+
 @pytest.fixture(scope="module")
 def scratch_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -1,8 +1,10 @@
-"""The one fixture that runs a test on every backend."""
+"""The one fixture that runs a test on every backend, and the choice of what runs on JAX."""
 
 import json
 import os
 import sys
+import zlib
+from collections import Counter, defaultdict
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -34,6 +36,51 @@ settings.load_profile("quick")
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 CPU = ["numpy", "strict", "torch", "jax32", "jax64"]
 GPU = ["cupy", "torch-gpu", "jax32-gpu", "jax64-gpu"]
+JAX_ONLY = {"test_jax.py", "test_gradients.py"}
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Compiling is slow, so by default each test function runs on JAX for a few parameter sets.
+
+    All of them run under `--full`, or when tests are chosen by name.
+    """
+    if config.option.full or config.option.keyword or any("::" in path for path in config.args):
+        return
+    functions = defaultdict(list)
+    for item in filter(repeats_on_jax, items):
+        functions[item.path, item.originalname].append(item)
+    dropped = {item for cases in functions.values() for item in set(cases) - covering(cases)}
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
+
+
+def repeats_on_jax(item):
+    if not hasattr(item, "callspec"):
+        return False
+    return item.path.name in JAX_ONLY or item.callspec.params.get("xp") in ("jax32", "jax64")
+
+
+def covering(cases):
+    """One case, and one more for every 16, each with the parameter values least used so far.
+
+    Ties go by a checksum of the name, so the choice differs between functions but not between runs.
+    """
+    used, chosen = Counter(), set()
+
+    def values(case):
+        return [(name, repr(value)) for name, value in case.callspec.params.items()]
+
+    def rank(case):
+        skips = "xp64" in case.fixturenames and case.callspec.params["xp"] == "jax32"
+        repeats = sum(used[value] for value in values(case))
+        return skips, repeats, zlib.crc32(case.name.encode()), case.name
+
+    for _ in range(1 + len(cases) // 16):
+        case = min(set(cases) - chosen, key=rank)
+        chosen.add(case)
+        used.update(values(case))
+    return chosen
 
 
 class Backend:
