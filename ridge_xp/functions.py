@@ -9,17 +9,19 @@ from ._backend import Array, library_of, reporting
 from .core.design import analyse
 from .core.fitting import fit_model
 from .core.model import Problem
-from .core.search import search
+from .core.search import Criterion, search
 from .core.sums import OutOfRangeError
 from .inputs.batch_splits import read_batch_cv
 from .inputs.data import Data, Options, design_data, explain_out_of_range
+from .inputs.given import Given
 from .inputs.options import alpha_grid, check_choices, flag, make_problem, path_grid, per_target
 from .inputs.reading import NO_CV, Input, read, rows_of
-from .inputs.scoring import read_loss
+from .inputs.scoring import read_loss, scorer_of, with_rows
 from .inputs.splits import read_cv
 from .inputs.tally import Tally
 from .results.fitted import Layout
 from .results.moments import Moments
+from .results.refits import refits
 from .results.result import RidgeResult
 from .results.selection import Scores, Selection, SelectionLayout
 from .results.variance import VarianceAnalysis
@@ -160,7 +162,8 @@ def select(
         By default leave-one-out; with `groups`, up to five folds of whole groups; and for
         batches and moments, GCV.
     scoring : "mse", "r2", "correlation", or a scikit-learn scorer or its name
-        Applied to each target's held-out predictions. By default "mse".
+        By default "mse". A function of `(model, X, y)` gets each fold's fitted `Ridge` and its
+        held-out rows, with all targets at once unless `alpha_per_target`.
     alpha_per_target : bool
         Choose for each target, instead of by the mean score over targets.
 
@@ -172,8 +175,13 @@ def select(
     with _fitting(X, y, options, alphas, cv) as data:
         grid = None if alphas is None else alpha_grid(alphas, library_of(rows_of(data)))[:, 0]
         problem = make_problem(data, options)
+        criterion: Criterion
         if isinstance(data, Data):
-            criterion = read_cv(cv, data, groups, how)
+            given, scorer = Given(X, y, data), scorer_of(how)
+            criterion = folds = read_cv(cv, given, groups, how)
+            how = with_rows(how, given, separately)
+            if scorer is not None and scorer.needs_model and not isinstance(folds, str):
+                criterion = refits(path, options, scorer, given, folds, separately)
         else:
             criterion = read_batch_cv(cv, data, how)
         found = search(problem, grid, criterion, how, separately)
@@ -210,18 +218,36 @@ def variance_analysis(X: Any, alpha: Any, sigma2: Any) -> VarianceAnalysis:
     `sigma2` is the known noise variance. X is used as given, with no intercept: centre it to
     match a fit that has one.
     """
-    data = design_data(X, (alpha, sigma2))
-    with _numerics(data), reporting(True):
-        return VarianceAnalysis._build(analyse(data.rows, data.dtype), alpha, sigma2, data.header)
+    with _explaining_memory():
+        data = design_data(X, (alpha, sigma2))
+        with _numerics(data), reporting(True):
+            design = analyse(data.rows, data.dtype)
+            return VarianceAnalysis._build(design, alpha, sigma2, data.header)
 
 
 @contextmanager
 def _fitting(X: Any, y: Any, options: Options, alpha: Any, cv: Any = NO_CV) -> Iterator[Input]:
     check_choices(options)
-    with reporting(options.progress):
+    with _explaining_memory(), reporting(options.progress):
         data = read(X._tally if isinstance(X, Moments) else X, y, options, alpha, cv)
         with _numerics(data):
             yield data
+
+
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    """Give a cure to an allocation that fails although the checks of size let it through."""
+    try:
+        yield
+    except MemoryError as error:
+        # The refusals of this package already end in a cure, after a semicolon.
+        if "; " in str(error):
+            raise
+        cause = f" ({error})" if str(error) else ""
+        raise MemoryError(
+            f"the fit ran out of memory{cause}; use fewer columns, targets or alphas at a time, "
+            "or pass the rows in batches"
+        ) from error
 
 
 @contextmanager

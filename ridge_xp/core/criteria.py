@@ -2,10 +2,10 @@
 
 import math
 
-from .._backend import Array, compiled, library_of
+from .._backend import Array, DType, compiled, library_of
 from .accuracy import nonzero
 from .moments import Moments
-from .shrinkage import over_directions, shrinkage, statistics, with_spill
+from .shrinkage import over_directions, shrinkage, statistics, total_squares, with_spill
 from .spectrum import Spectrum
 
 
@@ -52,6 +52,26 @@ def reml(moments: Moments, spectrum: Spectrum, alpha: Array) -> Array:
     log_det = xp.sum(xp.log1p(spectrum.eigenvalues / alpha[..., None]), axis=-1) + spectrum.log_det
     score = (df * (1 + xp.log(2 * math.pi * noise)) + log_det - moments.log_weight) / 2
     return xp.where(infinite, xp.inf, score)
+
+
+@compiled
+def deciding_targets(moments: Moments, spectrum: Spectrum | None, dtype: DType) -> Array:
+    """(k,): whether each target counts towards a shared alpha. At least one does.
+
+    A constant target does not, since it says nothing of alpha. REML passes the `spectrum`, and
+    also leaves out a target that least squares fits to the rounding of `dtype` with rows to
+    spare: its likelihood grows without bound as alpha falls, and would outweigh all the others.
+    """
+    library = library_of(moments)
+    xp, total = library.xp, total_squares(moments)
+    varies = moments.tss > library.eps(library.wide) ** 2 * total
+    varies = varies | ~xp.any(varies)
+    if spectrum is None:
+        return varies
+    eps = library.eps(dtype)
+    rounding = max(32 * eps, 1e-12) ** 2 * moments.tss + (2 * eps) ** 2 * total
+    noisy = varies & ((spectrum.rss > rounding) | (spectrum.df <= 0))
+    return xp.where(xp.any(noisy), noisy, varies)
 
 
 @compiled

@@ -124,7 +124,7 @@ class RowFolds(CrossValidation):
         moments, penalty, *_ = prepare(self.problem, reduction)
         spectrum = decompose(moments, penalty)
         if self.scoring.external is not None:
-            return row_scorer(test_rows, moments, spectrum, self.scoring)
+            return row_scorer(test_rows, moments, spectrum, self.scoring.subset(fold.test))
 
         if part is not None and part.intercept and len(fold.test) > p:
             held_out = reduce_sums(part, lambda: test_rows, source=part.sums).moments

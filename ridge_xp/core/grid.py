@@ -15,14 +15,18 @@ TOLERANCE = 4e-4
 
 
 @compiled
-def coarse_grid(spectrum: Spectrum) -> Array:
-    """Logarithms of alpha, from where the fit is least squares to where it is the mean."""
+def coarse_grid(spectrum: Spectrum, deciding: Array | None) -> Array:
+    """Logarithms of alpha, from where the fit is least squares to where it is the mean.
+
+    `deciding` marks the targets that the grid must suit; without it, it suits them all.
+    """
     library = library_of(spectrum)
     xp = library.xp
     least, greatest = spectral_range(spectrum)
     # The less noise there is, the smaller the alpha that still does harm.
     signal = spectrum.coordinates**2 @ spectrum.penalised
     noise = xp.where(signal * spectrum.df > 0, spectrum.rss / nonzero(signal * spectrum.df), 1.0)
+    noise = noise if deciding is None else xp.where(deciding, noise, 1.0)
     depth = xp.clip(0.1 * xp.min(noise), library.eps(library.wide), 1e-4)
     low, high = xp.log(least) + xp.log(depth), xp.log(greatest) + math.log(1e4)
     return low + (high - low) * library.widen(library.arange(COARSE)) / (COARSE - 1)

@@ -111,4 +111,8 @@ def row_scorer(test: Rows, train: Moments, spectrum: Spectrum, scoring: Scoring)
         return score_externally(targets_only(test.targets(targets)), predicted, scoring)
 
     most = library.batch_elements // max(test.size, test.n_features)
+    if scoring.joint:
+        # The alphas alone are split, as if all the targets were one.
+        most //= test.n_targets
+        return lambda alpha: map_fits(lambda some, _: batch(some, slice(None)), alpha, 1, most)
     return lambda alpha: map_fits(batch, alpha, test.n_targets, most)

@@ -8,15 +8,25 @@ import numpy as np
 from .._backend import Array, DType, add_trees, compiled, library_of
 from .accuracy import nonzero
 from .centring import Centre, Shift, choose_origins, shift_by, weigh
-from .rows import Rows, sum_rows
+from .rows import Indices, Rows, sum_rows
 from .shrinkage import r_squared
+
+External = Callable[[Any, Any, Any], Any]
+"""From targets, predictions and weights on the host to a score, for which higher is better."""
 
 
 class Scoring(NamedTuple):
     kind: str
     """"mse", "r2", "correlation" or "external"."""
-    external: Callable[[Any, Any, Any], float] | None = None
-    """Takes host vectors of targets, predictions and weights; higher is better."""
+    external: External | None = None
+    """Takes the vectors of one target, unless `joint`."""
+    joint: bool = False
+    """Whether `external` must get all k targets at once. It returns one score, or k of them."""
+    on_rows: Callable[[Indices], External] | None = None
+    """Where `external` depends on which rows it scores, this gives it for only some of them."""
+
+    def subset(self, index: Indices) -> "Scoring":
+        return self if self.on_rows is None else self._replace(external=self.on_rows(index))
 
     def loss(self, score: Array) -> Array:
         """The score with the sign that makes lower better."""
@@ -51,22 +61,29 @@ def targets_only(rows: Rows) -> Rows:
     return rows._replace(X=rows.Y).whole()
 
 
-def score_externally(rows: Rows, predicted: Array, scoring: Scoring) -> Array:
-    """(a, k), from (n, a, k) predictions, one target at a time on the host."""
-    library = library_of(predicted)
-    if scoring.external is None or library.is_traced((rows, predicted)):
+def require_untraced(traced: bool) -> None:
+    if traced:
         raise TypeError(
             "scoring by scikit-learn cannot be traced; use 'mse', 'r2' or 'correlation'"
         )
+
+
+def score_externally(rows: Rows, predicted: Array, scoring: Scoring) -> Array:
+    """(a, k), from (n, a, k) predictions, on the host. A joint score is repeated k times."""
+    library, external = library_of(predicted), scoring.external
+    assert external is not None
+    require_untraced(library.is_traced((rows, predicted)))
     weight = None if rows.weight is None else library.to_host(rows.weight)
     used = slice(None) if weight is None else weight > 0
     weight = None if weight is None else weight[used]
     truth, values = library.to_host(library.widen(rows.Y))[used], library.to_host(predicted)[used]
-    scores = [
-        [scoring.external(truth[:, j], values[:, i, j], weight) for j in range(values.shape[2])]
-        for i in range(values.shape[1])
-    ]
-    return library.asarray(np.array(scores), library.wide)
+    scores = np.empty(values.shape[1:])
+    for i, row in enumerate(scores):
+        if scoring.joint:
+            row[:] = external(truth, values[:, i, :], weight)
+        else:
+            row[:] = [external(truth[:, j], values[:, i, j], weight) for j in range(len(row))]
+    return library.asarray(scores, library.wide)
 
 
 class RowAgreement(NamedTuple):

@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, find_library, library_of, load
+from .._backend import Array, find_library, library_of
 from ..core.batch_folds import one_row_error
 from ..core.folds import Fold
 from ..core.scores import Scoring
-from ..core.search import Criterion
-from .data import Data
+from .given import Given, on_host, unwrapped
 from .labels import label_codes
 from .options import choice
 
 
-def read_cv(cv: Any, data: Data, groups: Any, scoring: Scoring) -> Criterion:
-    rows = data.rows
+def read_cv(cv: Any, given: Given, groups: Any, scoring: Scoring) -> str | list[Fold]:
+    data, rows = given.data, given.data.rows
     library, n = library_of(rows), rows.size
     used = np.ones(n, dtype=bool)
     if rows.weight is not None and not library.is_traced(rows.weight):
@@ -42,7 +41,7 @@ def read_cv(cv: Any, data: Data, groups: Any, scoring: Scoring) -> Criterion:
     elif is_count(cv):
         folds = [Fold(np.arange(*span)) for span in pairwise(fold_edges(int(cv), n))]
     else:
-        folds = from_pairs(pairs(cv, *_split_arguments(data, cv), groups), n, codes)
+        folds = from_pairs(pairs(cv, *_split_arguments(given), groups), n, codes)
     usable = _usable(folds, used)
     if scoring.kind in ("r2", "correlation") and any(used[test].sum() < 2 for test, _ in usable):
         raise one_row_error(scoring)
@@ -98,20 +97,17 @@ def group_folds(count: int, sizes: Array) -> Array:
     return folds
 
 
-def _split_arguments(data: Data, cv: Any) -> tuple[Any, Any]:
-    """X and y for a splitter. X stays where it is: splitters look only at its length."""
-    library, rows = library_of(data.rows), data.rows
-    X = rows.X if isinstance(rows.X, np.ndarray) else np.broadcast_to(0.0, rows.X.shape)
-    cheap = rows.n_targets == 1 or isinstance(rows.Y, np.ndarray)
-    if not hasattr(cv, "split") or library.is_traced(rows.Y) or not cheap:
-        return X, None
-    Y = library.to_host(load(rows.Y))
-    return X, Y if data.header.has_targets else Y[:, 0]
+def _split_arguments(given: Given) -> tuple[Any, Any]:
+    """X and y for a splitter, as they were given. Labels to stratify by must be on the host."""
+    X, y = unwrapped(given.X), unwrapped(given.y)
+    library = find_library(y)
+    labels = library is not None and not library.is_traced(y) and given.data.rows.n_targets == 1
+    return X, on_host(y) if labels else y
 
 
 def pairs(cv: Any, X: Any, y: Any, groups: Any) -> Iterable[Any]:
     if hasattr(cv, "split"):
-        found: Iterable[Any] = cv.split(X, y, None if groups is None else _host(groups))
+        found: Iterable[Any] = cv.split(X, y, on_host(groups))
         return found
     if not isinstance(cv, Iterable):
         raise TypeError(
@@ -119,11 +115,6 @@ def pairs(cv: Any, X: Any, y: Any, groups: Any) -> Iterable[Any]:
             "or (train, test) index pairs"
         )
     return cv
-
-
-def _host(value: Any) -> Any:
-    library = find_library(value)
-    return value if library is None else library.to_host(value)
 
 
 def from_pairs(pairs: Iterable[Any], n: int, codes: Array | None) -> Iterator[Fold]:
@@ -143,7 +134,7 @@ def from_pairs(pairs: Iterable[Any], n: int, codes: Array | None) -> Iterator[Fo
 
 
 def _indices(value: Any, n: int, name: str) -> Array:
-    index = np.asarray(_host(value))
+    index = np.asarray(on_host(value))
     if index.dtype.kind == "b" and index.shape == (n,):
         index = np.flatnonzero(index)
     if index.size == 0:

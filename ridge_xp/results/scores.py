@@ -1,13 +1,24 @@
 """A result's scores on new rows."""
 
+from importlib import import_module
 from typing import Any
+
+import numpy as np
 
 from .._backend import Array
 from ..core.points import working_origin
-from ..core.scores import finish_score, row_agreement, score_externally, targets_only
+from ..core.rows import Indices
+from ..core.scores import (
+    finish_score,
+    require_untraced,
+    row_agreement,
+    score_externally,
+    targets_only,
+)
 from ..inputs.arrays import is_dask
 from ..inputs.data import require_finite_rows, require_targets
-from ..inputs.scoring import read_scoring
+from ..inputs.given import Given
+from ..inputs.scoring import Scorer, read_scoring, scorer_of, with_rows
 from .lazy import score_partitions
 
 
@@ -18,14 +29,61 @@ def score_targets(result: Any, X: Any, y: Any, scoring: Any, sample_weight: Any)
         return result._answer(score_partitions(result, X, y, sample_weight, how))
     data = result._new_data(X, y, sample_weight)
     require_targets(data.rows.n_targets, model.coef.shape[1])
-    if how.external is None:
+    scorer = scorer_of(how)
+    if scorer is None:
         dtype = working_origin(model.moments.centre, data.dtype).dtype
         scores = finish_score(
             row_agreement(data.rows, model.moments.centre, model.coef, dtype), how.kind
         )
         if library.known(library.xp.all(library.xp.isfinite(scores))) is False:
             require_finite_rows(data)
+        return result._answer(scores, None, data.dtype)
+
+    require_untraced(library.is_traced(model))
+    require_finite_rows(data)
+    given = Given(X, y, data)
+    how = with_rows(how, given, True)
+    if scorer.needs_model:
+        options = {"fit_intercept": result.fit_intercept, "penalty_factor": model.penalty.factor}
+        found = score_models(result, options, scorer, given, np.arange(data.rows.size), True)
+        scores = library.asarray(found, library.wide)
     else:
-        require_finite_rows(data)
         scores = score_externally(targets_only(data.rows), result._predict(data), how)
     return result._answer(scores, None, data.dtype)
+
+
+def score_models(
+    result: Any,
+    options: dict[str, Any],
+    scorer: Scorer,
+    given: Given,
+    index: Indices,
+    per_target: bool,
+) -> Array:
+    """(a, k) on the host: the scores on some rows of each fit in `result`, as a fitted `Ridge`.
+
+    With `per_target` each target is a model of its own. Otherwise one score stands for them all.
+    Every call gets a new copy of the rows, which the scorer may change.
+    """
+    index, weight = given.with_weight(index)
+    fits = result if result._layout.has_alphas else [result]
+    scores = np.empty(result._state.coef.shape[:2])
+
+    def one(fit: Any, column: int | None) -> float:
+        y = given.targets(index, column)
+        return scorer.of_model(_estimator(fit, options), given.rows(index), y, weight)
+
+    for row, fit in zip(scores, fits, strict=True):
+        if not per_target:
+            row[:] = one(fit, None)
+        else:
+            row[:] = [one(fit.target(j), j) for j in range(len(row))]
+    return scores
+
+
+def _estimator(fit: Any, options: dict[str, Any]) -> Any:
+    """One fit as a fitted `Ridge`. The estimators are built on results, so they load only now."""
+    alpha = float(fit._library.to_host(fit._state.alpha)[0, 0])
+    model = import_module("ridge_xp").Ridge(alpha, **options)
+    model._training = import_module("ridge_xp.training").Training(fit, formula=fit._layout.formula)
+    return model

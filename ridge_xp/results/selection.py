@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._backend import Array
+from ..core.criteria import deciding_targets
 from ..core.model import Model
+from ..core.search import curves
 from ..inputs.formulas import Formula
 from ..inputs.header import Header
 from .fitted import Layout
@@ -105,9 +107,17 @@ class Selection(Record):
             Summary([Section(repr(self))]) if plain else self._report(self._near_best())
         )._repr_html_()
 
+    def _mean_scores(self) -> Array:
+        """(alphas,) on the host: the mean over folds, and over the targets that decide alpha."""
+        library, (_, losses, model) = self._library, self._state
+        with library.scope():
+            spectrum = model.spectrum if self._layout.criterion == "reml" else None
+            deciding = deciding_targets(model.moments, spectrum, self._layout.header.dtype(library))
+            return library.to_host(curves(losses, deciding))[:, 0]
+
     def _near_best(self) -> list[int | None]:
         """The ends of the grid, and the rows around the lowest mean score."""
-        curve = self._library.to_host(self._state.losses).mean(axis=(1, 2))
+        curve = self._mean_scores()
         last, best = len(curve) - 1, int(np.argmin(np.nan_to_num(curve, nan=np.inf)))
         return [*sorted({0, last, *range(max(best - 4, 0), min(best + 4, last) + 1)})]
 
@@ -119,7 +129,7 @@ class Selection(Record):
 
     def _report(self, picked: list[int | None]) -> Summary:
         host: Any = self._library.to_host
-        alphas, curve = host(self._state.alphas), host(self._state.losses).mean(axis=(1, 2))
+        alphas, curve = host(self._state.alphas), self._mean_scores()
         chosen = host(self._state.model.alpha)
         rows = [
             gap_row(len(alphas) - len(picked) + 1, 4)

@@ -1,0 +1,60 @@
+"""Cross-validation by a scorer that needs a fitted model: one path for each training set."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array, library_of, track
+from ..core.folds import Fold
+from ..core.rows import Indices
+from ..core.scores import require_untraced
+from ..core.search import Refits
+from ..inputs.arrays import as_array
+from ..inputs.data import MODEL_OPTIONS, Options
+from ..inputs.given import Given, on_host, take
+from ..inputs.scoring import Scorer
+from .result import RidgeResult
+from .scores import score_models
+
+
+def refits(
+    path: Callable[..., RidgeResult],
+    options: Options,
+    scorer: Scorer,
+    given: Given,
+    folds: Sequence[Fold],
+    per_target: bool,
+) -> Refits:
+    """`path` is `ridge_xp.path`, whose one decomposition gives a fold's model at every alpha."""
+    library, n = library_of(given.data.rows), given.data.rows.size
+    shared = {name: getattr(options, name) for name in MODEL_OPTIONS}
+
+    def of_fold(fold: Fold, alphas: Array) -> Array:
+        train = fold.training_rows(n)
+        X, y = take(given.X, train), take(given.y, train)
+        fits = path(X, y, alphas, **shared | {"progress": False}, **_by_row(options, given, train))
+        return score_models(fits, shared, scorer, given, fold.test, per_target)
+
+    def scores(alphas: Array) -> Array:
+        require_untraced(library.is_traced(alphas))
+        found = [
+            of_fold(folds[i], library.to_host(alphas)) for i in track(range(len(folds)), "fold")
+        ]
+        return library.asarray(np.stack(found, axis=1), library.wide)
+
+    return Refits(len(folds), scores)
+
+
+def _by_row(options: Options, given: Given, index: Indices) -> dict[str, Any]:
+    """The per-row arguments for some of the rows."""
+    whole = {
+        "sample_weight": given.weights(),
+        "groups": options.groups,
+        "clusters": options.clusters,
+    }
+    own = {name: take(value, index) for name, value in whole.items() if value is not None}
+    if options.error_cov is not None:
+        known = on_host(as_array(options.error_cov, "error_cov"))
+        own["error_cov"] = known[np.ix_(*[index] * known.ndim)]
+    return own
