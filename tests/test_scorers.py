@@ -218,3 +218,35 @@ def test_a_splitter_gets_the_data_as_given():
     pair = np.flatnonzero(X[:, 0] > 0), np.flatnonzero(X[:, 0] <= 0)
     found = rx.select(FRAME, TARGETS, ALPHAS, cv=BySign())
     np.testing.assert_allclose(found.scores, rx.select(X, Y, ALPHAS, cv=[pair]).scores)
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        ms.StratifiedKFold(3),
+        ms.StratifiedShuffleSplit(2, test_size=0.3, random_state=0),
+        ms.StratifiedGroupKFold(3),
+    ],
+)
+@pytest.mark.parametrize("source", ["batches", "dask"])
+def test_batches_are_stratified_as_arrays_are(cv, source):
+    rows = {"X": X, "y": (Y[:, 0] > 0).astype(int)}
+    if isinstance(cv, ms.StratifiedGroupKFold):
+        rows["groups"] = np.arange(30) // 2
+    if source == "dask":
+        da = pytest.importorskip("dask.array")
+        given = {name: da.from_array(value, chunks=10) for name, value in rows.items()}
+    else:
+        parts = [{name: value[i : i + 10] for name, value in rows.items()} for i in (0, 10, 20)]
+        given = {"X": lambda: iter(parts)}
+    found, expected = (rx.select(alphas=ALPHAS, cv=cv, **data) for data in (given, rows))
+    np.testing.assert_allclose(found.fold_scores, expected.fold_scores)
+
+
+def test_rows_in_a_file_are_read_for_the_scorer(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    cv = ms.KFold(3, shuffle=True, random_state=0)
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        file["X"], file["Y"] = X, Y
+        found = rx.select(file["X"], file["Y"], ALPHAS, cv=cv, scoring=own_score)
+    np.testing.assert_allclose(found.fold_scores[:, :, 0], searched(X, Y, own_score, cv))

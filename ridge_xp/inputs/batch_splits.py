@@ -1,14 +1,15 @@
 """The `cv` argument, for rows that arrive in batches."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from .._backend import Array
+from .._backend import Array, library_of, load
 from ..core.batch_folds import BatchSplit
+from ..core.folds import Fold
 from ..core.rows import Indices, Part
 from ..core.scores import Scoring
 from ..core.search import Criterion
@@ -25,29 +26,48 @@ def read_batch_cv(cv: Any, source: Tallied, scoring: Scoring) -> Criterion:
             "scoring by scikit-learn needs all predictions in one place, which batches and Dask "
             "do not allow; use 'mse', 'r2' or 'correlation'"
         )
-    if cv is None and not grouped:
-        cv = source.default_cv
-    if isinstance(cv, str):
-        splits.check_criterion(cv, grouped, scoring)
-        if not grouped:
-            return cv
-    assert isinstance(source, Batched)
-    n, sizes = source.size, source.group_sizes()
-    if isinstance(cv, str):
-        return BatchSplit(len(sizes), partial(_in_groups, np.arange(len(sizes))), True)
-    if grouped and (cv is None or splits.is_count(cv)):
-        count = splits.default_folds(sizes) if cv is None else int(cv)
-        return BatchSplit(count, partial(_in_groups, splits.group_folds(count, sizes)), True)
-    if splits.is_count(cv):
-        return BatchSplit(int(cv), partial(_between, splits.fold_edges(int(cv), n)), True)
+    cv = source.default_cv if cv is None and not grouped else cv
+    # Moments alone have no row numbers, and take only a named criterion.
+    n = source.size if isinstance(source, Batched) else 0
 
-    # A splitter speaks in row numbers, so this alone holds an array as long as the data.
-    codes = _all_groups(source) if grouped else None
-    folds = list(
-        splits.from_pairs(splits.pairs(cv, np.broadcast_to(0.0, (n, 1)), None, codes), n, codes)
-    )
-    listed = [fold.test for fold in folds] + [fold.training_rows(n) for fold in folds]
-    return BatchSplit(len(folds), partial(_listed, listed), False)
+    def listed() -> Iterable[Fold]:
+        # A splitter speaks in row numbers, so this alone holds arrays as long as the data.
+        codes = _gather(source, _groups) if grouped else None
+        X, y = np.broadcast_to(0.0, (n, 1)), _Labels(source) if source.n_targets == 1 else None
+        return splits.from_pairs(splits.pairs(cv, X, y, codes), n, codes)
+
+    sizes = source.group_sizes() if grouped and isinstance(source, Batched) else None
+    found = splits.parse_cv(cv, n, sizes, scoring, listed)
+    if isinstance(found, str):
+        return found
+    if isinstance(found, splits.Spans):
+        return BatchSplit(len(found.edges) - 1, partial(_between, found.edges), True)
+    if isinstance(found, splits.GroupFolds):
+        count = int(found.fold_of_group.max()) + 1
+        return BatchSplit(count, partial(_in_groups, found.fold_of_group), True)
+    folds = list(found)
+    sets = [fold.test for fold in folds] + [fold.training_rows(n) for fold in folds]
+    return BatchSplit(len(folds), partial(_listed, sets), False)
+
+
+class _Labels:
+    """The one target of all batches, which are read again only if a splitter looks at it."""
+
+    def __init__(self, source: Tallied) -> None:
+        self.source, self.shape = source, (source.size,)
+
+    @cached_property
+    def values(self) -> Array:
+        return _gather(self.source, _target)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Array:
+        return self.values[key]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype=dtype, copy=copy)
 
 
 def _between(edges: list[int], part: Part) -> Sets:
@@ -65,12 +85,20 @@ def _listed(sets: list[Indices], part: Part) -> Sets:
         yield i, index[start:stop] - part.start
 
 
-def _all_groups(source: Batched) -> Array:
-    codes = np.zeros(source.size, np.intp)
-    for start, own in source.reduce(_own_groups, list.__add__):
-        codes[start : start + len(own)] = own
-    return codes
+def _gather(source: Tallied, column: Callable[[Part], Array]) -> Array:
+    """One value for each row of all batches, on the host, from another pass."""
+    parts = source.reduce(partial(_placed, column), list.__add__)
+    return np.concatenate([values for _, values in sorted(parts, key=lambda part: part[0])])
 
 
-def _own_groups(part: Part) -> list[tuple[int, Indices]]:
-    return [(part.start, part.groups())]
+def _placed(column: Callable[[Part], Array], part: Part) -> list[tuple[int, Array]]:
+    return [(part.start, column(part))]
+
+
+def _groups(part: Part) -> Indices:
+    return part.groups()
+
+
+def _target(part: Part) -> Array:
+    # A stream may fill the same buffer again for its next batch.
+    return library_of(part).to_host(load(part.rows.Y))[:, 0].copy()

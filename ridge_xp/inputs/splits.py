@@ -1,10 +1,10 @@
 """The `cv` argument, as a named criterion or a list of checked folds."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,38 @@ from .labels import label_codes
 from .options import choice
 
 
+class Spans(NamedTuple):
+    """Folds of consecutive rows: fold i tests the rows from `edges[i]` up to `edges[i + 1]`."""
+
+    edges: list[int]
+
+
+class GroupFolds(NamedTuple):
+    """Folds of whole groups: the rows of group g are tested in fold `fold_of_group[g]`."""
+
+    fold_of_group: Array
+
+
+def parse_cv(
+    cv: Any,
+    n: int,
+    group_sizes: Array | None,
+    scoring: Scoring,
+    listed: Callable[[], Iterable[Fold]],
+) -> str | Spans | GroupFolds | Iterable[Fold]:
+    """What `cv` means for n rows. `listed` gives the folds of a splitter or of index pairs."""
+    if isinstance(cv, str):
+        _check_criterion(cv, group_sizes is not None, scoring)
+        return cv if group_sizes is None else GroupFolds(np.arange(len(group_sizes)))
+    if cv is None and group_sizes is not None:
+        cv = max(min(5, len(group_sizes)), 2)
+    if not isinstance(cv, Integral) or isinstance(cv, bool):
+        return listed()
+    if group_sizes is None:
+        return Spans(_fold_edges(int(cv), n))
+    return GroupFolds(_group_folds(int(cv), group_sizes))
+
+
 def read_cv(cv: Any, given: Given, groups: Any, scoring: Scoring) -> str | list[Fold]:
     data, rows = given.data, given.data.rows
     library, n = library_of(rows), rows.size
@@ -27,28 +59,24 @@ def read_cv(cv: Any, given: Given, groups: Any, scoring: Scoring) -> str | list[
         raise ValueError("choosing alpha needs two or more rows with weight, but X has 1 sample")
     codes = None if groups is None else label_codes(groups, "groups", n, data.table)[0]
     sizes = None if codes is None else np.bincount(codes)
-    if cv is None:
-        cv = "loo" if sizes is None else default_folds(sizes)
 
-    folds: Iterable[Fold]
-    if isinstance(cv, str):
-        check_criterion(cv, codes is not None, scoring)
-        if codes is None:
-            return cv
-        folds = [Fold(test) for test in by_label(codes)]
-    elif is_count(cv) and sizes is not None:
-        folds = [Fold(test) for test in by_label(group_folds(int(cv), sizes)[codes])]
-    elif is_count(cv):
-        folds = [Fold(np.arange(*span)) for span in pairwise(fold_edges(int(cv), n))]
-    else:
-        folds = from_pairs(pairs(cv, *_split_arguments(given), groups), n, codes)
+    def listed() -> Iterable[Fold]:
+        return from_pairs(pairs(cv, *_split_arguments(given), groups), n, codes)
+
+    folds = parse_cv("loo" if cv is None and codes is None else cv, n, sizes, scoring, listed)
+    if isinstance(folds, str):
+        return folds
+    if isinstance(folds, Spans):
+        folds = [Fold(np.arange(*span)) for span in pairwise(folds.edges)]
+    elif isinstance(folds, GroupFolds):
+        folds = [Fold(test) for test in by_label(folds.fold_of_group[codes])]
     usable = _usable(folds, used)
     if scoring.kind in ("r2", "correlation") and any(used[test].sum() < 2 for test, _ in usable):
         raise one_row_error(scoring)
     return usable
 
 
-def check_criterion(cv: str, grouped: bool, scoring: Scoring) -> None:
+def _check_criterion(cv: str, grouped: bool, scoring: Scoring) -> None:
     if choice(cv, "cv", ("loo", "gcv", "reml")) == "loo":
         return
     if grouped:
@@ -58,14 +86,6 @@ def check_criterion(cv: str, grouped: bool, scoring: Scoring) -> None:
         )
     if scoring.kind != "mse":
         raise ValueError(f"cv={cv!r} is its own score; drop scoring, or use cv='loo' or folds")
-
-
-def is_count(cv: Any) -> bool:
-    return isinstance(cv, Integral) and not isinstance(cv, bool)
-
-
-def default_folds(sizes: Array) -> int:
-    return max(min(5, len(sizes)), 2)
 
 
 def by_label(labels: Array) -> list[Array]:
@@ -81,13 +101,13 @@ def _require_count(count: int, most: int, unit: str) -> None:
         )
 
 
-def fold_edges(count: int, n: int) -> list[int]:
+def _fold_edges(count: int, n: int) -> list[int]:
     """Where unshuffled folds start and end. The first ones take the spare rows."""
     _require_count(count, n, "rows")
     return [i * (n // count) + min(i, n % count) for i in range(count + 1)]
 
 
-def group_folds(count: int, sizes: Array) -> Array:
+def _group_folds(count: int, sizes: Array) -> Array:
     """Each group's fold, as in `GroupKFold`: the largest group left joins the smallest fold."""
     _require_count(count, len(sizes), "groups")
     folds, loads = np.empty(len(sizes), np.intp), [(0, i) for i in range(count)]
