@@ -15,15 +15,17 @@ SCORINGS = ["mse", "r2", "correlation", "explained_variance"]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("rows", [40, 5])
+@pytest.mark.parametrize(("rows", "intercept"), [(40, True), (40, False), (5, True)])
 @pytest.mark.parametrize(
     ("cv", "scoring"),
     [("reml", None), ("gcv", None), *((cv, s) for cv in ("loo", 2) for s in SCORINGS)],
 )
-def test_constant_targets_leave_the_shared_alpha_alone(cv, scoring, rows, dtype):
+def test_constant_targets_leave_the_shared_alpha_alone(cv, scoring, rows, intercept, dtype):
     options = {"cv": cv, "scoring": scoring, "sample_weight": np.linspace(1, 2, rows)}
     alone, beside = (
-        rx.select(X[:rows].astype(dtype), y[:rows].astype(dtype), **options)
+        rx.select(
+            X[:rows].astype(dtype), y[:rows].astype(dtype), fit_intercept=intercept, **options
+        )
         for y in (Y, np.c_[Y, CONSTANTS])
     )
     at = np.argmin(np.abs(np.log(alone.alphas / beside.alpha)))

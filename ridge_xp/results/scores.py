@@ -70,8 +70,9 @@ def score_models(
     scores = np.empty(result._state.coef.shape[:2])
 
     def one(fit: Any, column: int | None) -> float:
+        own = options if column is None else options | {"sigma2": fit._state.sigma2}
         y = given.targets(index, column)
-        return scorer.of_model(_estimator(fit, options), given.rows(index), y, weight)
+        return scorer.of_model(_estimator(fit, own), given.rows(index), y, weight)
 
     for row, fit in zip(scores, fits, strict=True):
         if not per_target:
