@@ -18,13 +18,21 @@ TASKS = {
 }
 
 
+def nvidia_smi(*arguments):
+    return subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True).stdout
+
+
 def cuda_version():
-    """12 or 13, whichever the NVIDIA driver supports, or None without one."""
+    """12 or 13, whichever the NVIDIA driver and all its cards support, or None without either."""
     if not shutil.which("nvidia-smi"):
         return None
-    report = subprocess.run(["nvidia-smi"], capture_output=True, text=True).stdout
-    found = re.search(r"CUDA Version: (1[2-9])", report)
-    return found and min(int(found[1]), 13)
+    found = re.search(r"CUDA (?:UMD )?Version: *(\d+)", nvidia_smi())
+    if not found or int(found[1]) < 12:
+        return None
+    cards = nvidia_smi("--query-gpu=compute_cap", "--format=csv,noheader")
+    # CUDA 13 dropped the cards below compute capability 7.5.
+    old = any(float(card) < 7.5 for card in re.findall(r"\d+\.\d+", cards))
+    return 12 if old else min(int(found[1]), 13)
 
 
 def main(task="", *arguments):
