@@ -4,9 +4,10 @@ BLAS does not share out a thin product well, and NumPy's other operations use on
 threads that BLAS is allowed each take a run of steps instead, with BLAS on one thread meanwhile.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import takewhile
@@ -23,6 +24,8 @@ MOST = 16
 """More would only queue for the interpreter's lock."""
 
 _busy = threading.Lock()
+_limit = ExitStack()
+"""Holds the limit on BLAS's threads, for whichever thread holds `_busy`."""
 _spare: ContextVar[int] = ContextVar("spare", default=1)
 
 
@@ -35,13 +38,36 @@ def reserved() -> Iterator[None]:
     if _busy.locked():
         yield
         return
-    with _busy:
-        token = _spare.set(min((pool["num_threads"] for pool in _blas().info()), default=1))
+    with _busy, _limit:
+        token = _spare.set(_take_threads())
         try:
-            with _blas().limit(limits=1):
-                yield
+            yield
         finally:
             _spare.reset(token)
+
+
+def _take_threads() -> int:
+    """Hold BLAS to one thread, and return how many it had. Return 1 if it cannot be held."""
+    threads = min(_blas_threads(), default=1)
+    if threads > 1:
+        _limit.enter_context(_blas().limit(limits=1))
+        # threadpoolctl ignores the request while another thread has a limit of its own in force.
+        if max(_blas_threads()) > 1:
+            _limit.close()
+            return 1
+    return threads
+
+
+def _release_in_child() -> None:
+    """A forked process inherits the limit and the lock, but not the thread that would free them."""
+    global _busy
+    _busy = threading.Lock()
+    _limit.close()
+    _spare.set(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_release_in_child)
 
 
 def in_lanes(
@@ -66,6 +92,10 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _blas_threads() -> list[int]:
+    return [pool["num_threads"] for pool in _blas().info()]
+
+
 def _share(run: Callable[[Iterable[S]], T], steps: Sequence[S], count: int, unit: str) -> list[T]:
     from concurrent.futures import ThreadPoolExecutor
 
@@ -73,7 +103,8 @@ def _share(run: Callable[[Iterable[S]], T], steps: Sequence[S], count: int, unit
     first, *rest = (steps[start : start + size] for start in range(0, len(steps), size))
 
     def lane(own: Sequence[S]) -> T:
-        with np.errstate(all="ignore"):
+        # MKL, and OpenBLAS built on OpenMP, keep a separate limit for each thread.
+        with np.errstate(all="ignore"), _blas().limit(limits=1):
             return run(takewhile(lambda _: not abandoned.is_set(), own))
 
     with ThreadPoolExecutor(len(rest)) as pool:
