@@ -170,7 +170,8 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(tmp_path):
     rows = da.from_array(X, chunks=(5, -1)).map_blocks(fatal, meta=X[:0])
     options = {"cov_type": "HC3", "sample_weight": W}
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "silence_logs": 50}
-    with LocalCluster(**settings, dashboard_address=None) as cluster, Client(cluster):
+    # The scheduler serves HTTP even with no dashboard, on port 8787 unless it is given another.
+    with LocalCluster(**settings, dashboard_address="127.0.0.1:0") as cluster, Client(cluster):
         found = rx.select(rows, Y, [1, 30], **options)
         predicted = found.best.predict(rows).compute()
     assert marker.exists()
