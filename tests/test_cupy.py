@@ -67,3 +67,39 @@ def test_a_large_sparse_product_is_made_in_parts(cupy, monkeypatch):
     monkeypatch.setattr("ridge_xp._backend.sparse.MOST_TERMS", 20)
     result = rx.fit(csr_matrix(scipy.sparse.csr_matrix(X)), cupy.asarray(y), solver="svd")
     np.testing.assert_allclose(cupy.asnumpy(result.coefficients), SLOPES)
+
+
+@pytest.fixture
+def fake(cupy):
+    if not hasattr(cupy, "copies"):
+        pytest.skip("only the stand-in can tell")
+    cupy.copies.clear()
+    return cupy
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [("synchronize", "before the stream .* was waited for"), ("wait_event", "queued work")],
+)
+def test_an_upload_that_skips_a_wait_is_caught(fake, monkeypatch, method, message):
+    np.testing.assert_allclose(rx.fit(X, y, backend="cupy").coefficients, SLOPES)
+    monkeypatch.setattr(fake, "_in_flight", {})
+    monkeypatch.setattr(fake.Stream, method, lambda *_: None)
+    with pytest.raises(RuntimeError, match=message):
+        rx.fit(X, y, backend="cupy")
+
+
+def test_operands_that_are_not_contiguous_are_counted(fake):
+    square, stack = fake.ones((4, 4)), fake.ones((2, 4, 4))
+    square.T @ square, stack @ stack
+    assert fake.copies == []
+    square[:, :2].T @ square, stack.mT @ stack
+    assert fake.copies == [64, 256]
+
+
+@pytest.mark.parametrize(("dtype", "most"), [(np.float64, 0.1), (np.float32, 1.2)])
+def test_products_copy_little_of_tall_data(fake, dtype, most):
+    """float32 is multiplied as a stack of short runs, which costs one transposed copy."""
+    data = np.random.default_rng(0).normal(size=(20_000, 41)).astype(dtype)
+    rx.fit(fake.asarray(data[:, 1:].copy()), fake.asarray(data.sum(axis=1)))
+    assert sum(fake.copies) < most * data.nbytes

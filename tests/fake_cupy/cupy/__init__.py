@@ -1,12 +1,15 @@
 """NumPy under CuPy's rules, so that the CuPy code runs without a GPU.
 
 Nothing converts to or mixes with a host array, there are no scalars, and arithmetic needs the
-array's device to be current. It says nothing of CuPy's own kernels.
+array's device to be current. A copy on a side stream has not arrived until the stream is waited
+for, and `copies` lists the operands that CuPy would copy before a matrix product. It says nothing
+of CuPy's own kernels.
 """
 
 import builtins
 import operator
 import sys
+import weakref
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -14,6 +17,8 @@ import scipy.linalg
 
 __version__ = "14.3.0"
 _current = [0]
+copies = []
+"""The size in bytes of each operand that was not contiguous as a matrix product needs it."""
 
 
 class Device:
@@ -35,15 +40,43 @@ class Device:
         _current.pop()
 
 
-def _stream(non_blocking=False):
-    return SimpleNamespace(wait_event=id, record=list, synchronize=list)
+class Stream:
+    """Holds back its copies until the host, or the current stream, waits for them."""
+
+    def __init__(self, non_blocking=False):
+        self.pending, self.follows_queued_work = [], not non_blocking
+
+    def record(self):
+        return SimpleNamespace(stream=self, synchronize=self.synchronize)
+
+    def wait_event(self, event):
+        self.follows_queued_work |= event.stream is _main
+        if self is _main:
+            event.synchronize()
+
+    def synchronize(self):
+        while self.pending:
+            target, source, sent = self.pending.pop(0)
+            if source() is None or not np.array_equal(source(), sent, equal_nan=True):
+                raise RuntimeError("a host buffer was freed or changed in mid-copy")
+            _in_flight.pop(id(target))
+            np.copyto(target, sent, casting="no")
+
+
+_main, _in_flight = Stream(), {}
+
+
+def _arrived(values):
+    if builtins.any(np.may_share_memory(values, x) for x in list(_in_flight.values())):
+        raise RuntimeError("an array was used before the stream that fills it was waited for")
+    return values
 
 
 def unwrap(x, host=False):
     if isinstance(x, ndarray):
         if x.device.id != _current[-1]:
             raise ValueError("the array is not on the current device")
-        return x.values
+        return _arrived(x.values) if _in_flight else x.values
     if (isinstance(x, np.ndarray) and not host) or hasattr(x, "library"):
         raise TypeError(f"unsupported type {type(x)}")
     if isinstance(x, tuple | list):
@@ -90,7 +123,21 @@ class ndarray:
         return self if self.dtype == dtype and not copy else wrap(unwrap(self).astype(dtype))
 
     def set(self, source, stream):
-        np.copyto(self.values, source, casting="no")
+        if not stream.follows_queued_work:
+            raise RuntimeError("queued work may still read the memory that this copy overwrites")
+        _in_flight[id(self.values)] = self.values
+        stream.pending.append((self.values, weakref.ref(source), source.copy()))
+        if stream is _main:
+            stream.synchronize()
+
+
+def _matmul(a, b):
+    """cuBLAS takes a single matrix in either order, and CuPy gives it a stack only in C order."""
+    stacked = builtins.max(a.ndim, b.ndim) > 2
+    for x in (a, b):
+        if not (x.flags.c_contiguous or (x.flags.f_contiguous and not stacked)):
+            copies.append(x.nbytes)
+    return a @ b
 
 
 def _binary(function, reflected=False):
@@ -110,10 +157,12 @@ for name in ("copy", "any", "reshape", "__neg__", "__invert__"):
     setattr(ndarray, name, on_device(getattr(np.ndarray, name)))
 for name in ("lt", "le", "gt", "ge", "eq", "ne"):
     setattr(ndarray, f"__{name}__", _binary(getattr(operator, name)))
-for name in ("add", "sub", "mul", "truediv", "floordiv", "pow", "matmul", "and", "or"):
+for name in ("add", "sub", "mul", "truediv", "floordiv", "pow", "and", "or"):
     for prefix, method in (("", name), ("r", name), ("i", f"i{name}")):
         function = _binary(getattr(operator, f"__{method}__"), prefix == "r")
         setattr(ndarray, f"__{prefix}{name}__", function)
+
+ndarray.__matmul__, ndarray.__rmatmul__ = _binary(_matmul), _binary(_matmul, True)
 
 
 def array(x, dtype=None, copy=True):
@@ -125,7 +174,7 @@ def asarray(x, dtype=None):
 
 
 def asnumpy(x):
-    return x.values.copy()
+    return _arrived(x.values).copy()
 
 
 def is_available():
@@ -173,6 +222,6 @@ _SOLVERS = ("cholesky", "eigh", "eigvalsh", "inv", "lstsq", "qr", "solve")
 linalg = _module("linalg", **{name: on_device(getattr(np.linalg, name)) for name in _SOLVERS})
 linalg.svd = on_device(_svd)
 fft = _module("fft")
-cuda = _module("cuda", Device=Device, Stream=_stream, get_current_stream=_stream)
+cuda = _module("cuda", Device=Device, Stream=Stream, get_current_stream=lambda: _main)
 cuda.runtime = SimpleNamespace(getDeviceCount=lambda: 2, CUDARuntimeError=RuntimeError)
 sys.modules["cupy.cuda.device"] = cuda
