@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 SMALL = 48
 """Up to this size, a call to LAPACK costs more than its arithmetic."""
+SHORT_SUM = 1024
+"""A float32 sum of this many terms keeps five digits, even if they all round the same way."""
 
 
 class Library:
@@ -111,6 +113,10 @@ class Library:
     def memory(self) -> float:
         """Bytes that an allocation could hope to get."""
         return host_memory()
+
+    def memory_beside(self, tree: Any) -> float:
+        """The same, on the device that holds the arrays of `tree`."""
+        return self.memory()
 
     def upload(self, rows: np.ndarray[Any, Any], dtype: DType) -> Callable[[], Array]:
         """Start sending host rows, cast to a NumPy `dtype`. The result collects them."""
@@ -317,13 +323,19 @@ class Library:
         )
 
     def segment_sum(self, values: Array, scale: Array, labels: Array, count: int) -> Array:
-        """Sum rows by label: (n, c) `values` times (..., n) `scale` gives (..., count, c)."""
+        """Sum rows by label: (n, c) `values` times (..., n) `scale` gives (..., count, c).
+
+        The sums are in the widest float, since a long float32 sum drifts where values repeat.
+        """
         from scipy.sparse import csc_array
 
         # One sparse product, with a copy of the labels for each set of scales.
         scales = self.to_host(scale).reshape(-1, values.shape[0]).T
         n, sets = scales.shape
-        slots = self.to_host(labels)[:, None] + count * np.arange(sets)
+        codes = self.to_host(labels)
+        if scales.dtype == np.float32 and np.bincount(codes, minlength=1).max() > SHORT_SUM:
+            scales = scales.astype(np.float64)
+        slots = codes[:, None] + count * np.arange(sets)
         entries = (scales.ravel(), slots.ravel(), sets * np.arange(n + 1))
         sums = csc_array(entries, shape=(sets * count, n)) @ self.to_host(values)
-        return self.asarray(sums.reshape(*scale.shape[:-1], count, -1))
+        return self.asarray(sums.reshape(*scale.shape[:-1], count, -1), self.wide)

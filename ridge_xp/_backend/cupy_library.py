@@ -13,6 +13,7 @@ import numpy as np
 
 from .base import Library
 from .host import fill
+from .segments import sum_by_label
 from .tree import Array, DType
 
 
@@ -92,9 +93,12 @@ class CuPyLibrary(Library):
         return csr_matrix(tuple(map(cupy.ascontiguousarray, parts)), shape=shape)
 
     def segment_sum(self, values: Array, scale: Array, labels: Array, count: int) -> Array:
-        sums = self.zeros(*scale.shape[:-1], count, values.shape[1], dtype=values.dtype)
-        cupy.add.at(sums, (..., labels, slice(None)), scale[..., None] * values)
-        return sums
+        return sum_by_label(self, _add_at, scale[..., None] * values, labels, count)
+
+
+def _add_at(sums: Array, labels: Array, terms: Array) -> Array:
+    cupy.add.at(sums, (..., labels, slice(None)), terms)
+    return sums
 
 
 def _wait(stream: Any, staged: list[Any]) -> None:

@@ -1,6 +1,7 @@
 """The host's memory."""
 
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,16 +13,30 @@ CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 
 def host_memory() -> float:
-    """Bytes that this process may hold: the machine's, or less under a container or `ulimit`."""
+    """Bytes that this process may still take, of the machine's, a container's or `ulimit`'s.
+
+    Each limit is reduced by what it already counts. Pages of mapped files can be dropped, so they
+    count only against the address space.
+    """
     if sys.platform == "win32":
         return float("inf")
     import resource
 
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    stated = [path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if path.exists()]
-    limits += [int(text) for text in stated if text.isdigit()]
-    return float(min(limit for limit in limits if limit > 0))
+    resident = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    stated = (_read(path).strip() for path in CONTAINER_LIMITS)
+    limits = {
+        "RssAnon": min(resident + [int(text) for text in stated if text.isdigit()]),
+        "VmSize": resource.getrlimit(resource.RLIMIT_AS)[0],
+        "VmData": resource.getrlimit(resource.RLIMIT_DATA)[0],
+    }
+    held = dict(re.findall(r"(\w+):\s+(\d+) kB", _read("/proc/self/status")))
+    free = (limit - 1024 * int(held.get(kind, 0)) for kind, limit in limits.items() if limit > 0)
+    return float(max(min(free), 0))
+
+
+def _read(path: str) -> str:
+    """The text of a system file, or nothing on a system that has no such file."""
+    return Path(path).read_text() if Path(path).exists() else ""
 
 
 def fill(target: np.ndarray[Any, Any], source: np.ndarray[Any, Any]) -> None:

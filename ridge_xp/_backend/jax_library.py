@@ -1,5 +1,6 @@
 """JAX: compiled steps, loops that do not unroll, and branches on traced values."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -13,7 +14,9 @@ from jax import lax
 from . import jax_passes as passes
 from . import jax_rules as rules
 from .base import Library
+from .host import host_memory
 from .jax_passes import Shards
+from .segments import sum_by_label
 from .tree import Array, DType, add_trees
 
 T = TypeVar("T")
@@ -50,8 +53,14 @@ class JaxLibrary(Library):
         return x
 
     def memory(self) -> float:
-        stats = jax.local_devices()[0].memory_stats()
-        return float(stats["bytes_limit"] - stats["bytes_in_use"]) if stats else super().memory()
+        return self.memory_beside(None)
+
+    def memory_beside(self, tree: Any) -> float:
+        arrays = [x for x in jax.tree.leaves(tree) if isinstance(x, jax.Array)]
+        if not arrays or self.is_traced(arrays):
+            with jax.ensure_compile_time_eval():
+                arrays = [jnp.zeros(())]  # It is made on the default device.
+        return min(_free_bytes(device) for x in arrays for device in x.sharding.addressable_devices)
 
     def scope(self) -> AbstractContextManager[Any]:
         # The default on recent GPUs is TF32, which keeps ten bits.
@@ -171,8 +180,20 @@ class JaxLibrary(Library):
         return left, values, right
 
     def segment_sum(self, values: Array, scale: Array, labels: Array, count: int) -> Array:
-        sums = self.zeros(*scale.shape[:-1], count, values.shape[1], dtype=values.dtype)
-        return sums.at[..., labels, :].add(scale[..., None] * values)
+        return sum_by_label(self, _add_at, scale[..., None] * values, labels, count)
+
+
+def _add_at(sums: Array, labels: Array, terms: Array) -> Array:
+    return sums.at[..., labels, :].add(terms)
+
+
+def _free_bytes(device: Any) -> float:
+    if device.platform == "cpu":
+        return host_memory()
+    # Some allocators keep no statistics, and then the device's capacity is all that is known.
+    stats = device.memory_stats() or {}
+    limit = stats.get("bytes_limit") or getattr(device, "device_memory_bytes_limit", math.inf)
+    return float(limit - stats.get("bytes_in_use", 0))
 
 
 def _add_term(total: Any, block: Any, term: Callable[..., Any], *args: Any) -> Any:

@@ -49,7 +49,7 @@ def _steer_tangent(closure: Closure, n_live: int, primals: Any, tangents: Any) -
     moving = {i: x for i, x in enumerate(pushes[:n_live]) if not isinstance(x, SymbolicZero | None)}
     if not moving:
         # Used, so that the refusal is not dropped as dead code before a second derivative.
-        one = 1 + 0 * arrays[0][(0,) * arrays[0].ndim]
+        one = 1 + jnp.sum(jnp.where(False, arrays[0], 0))
         return value, jax.tree.map(
             lambda x: x if isinstance(x, SymbolicZero) else x * one.astype(x.dtype), own
         )

@@ -9,18 +9,8 @@ import numpy as np
 
 from . import lanes
 from .base import Library
+from .overlay import Overlay
 from .tree import Array, DType
-
-
-class _Shortcuts:
-    """A module, with some functions replaced by what they call after a microsecond of dispatch."""
-
-    def __init__(self, module: Any, **direct: Any) -> None:
-        vars(self).update(direct, _module=module)
-
-    def __getattr__(self, name: str) -> Any:
-        return vars(self).setdefault(name, getattr(self._module, name))
-
 
 _REDUCTIONS = {
     "all": np.logical_and,
@@ -29,10 +19,11 @@ _REDUCTIONS = {
     "min": np.minimum,
     "sum": np.add,
 }
-_NAMESPACE = _Shortcuts(
+# Each replacement is what NumPy's own function calls after a microsecond of dispatch.
+_NAMESPACE = Overlay(
     np,
     **{name: partial(ufunc.reduce, axis=None) for name, ufunc in _REDUCTIONS.items()},
-    linalg=_Shortcuts(np.linalg, diagonal=methodcaller("diagonal", 0, -2, -1)),
+    linalg=Overlay(np.linalg, diagonal=methodcaller("diagonal", 0, -2, -1)),
     reshape=lambda x, shape: x.reshape(shape),
 )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, cast
 
 import array_api_compat.torch
@@ -10,14 +11,23 @@ import torch
 
 from .base import Library
 from .host import fill
-from .tree import Array, DType
+from .overlay import Overlay
+from .segments import sum_by_label
+from .tree import Array, DType, tree_map
+
+DECOMPOSITIONS = ("eigh", "eigvalsh", "qr", "svd")
 
 
 class TorchLibrary(Library):
     def __init__(self, device: Any) -> None:
         self.name, self.xp, self.device = "torch", array_api_compat.torch, device
         self.on_gpu = device.type != "cpu"
-        self.wide = torch.float32 if device.type == "mps" else torch.float64
+        self.wide = torch.float64
+        if device.type == "mps":
+            # On Apple's GPUs PyTorch has no float64, no eigensolver and no SVD.
+            moved = {name: partial(self._through_host, name) for name in DECOMPOSITIONS}
+            self.xp = Overlay(self.xp, linalg=Overlay(self.xp.linalg, **moved))
+            self.wide = torch.float32
 
     @property
     def default_float(self) -> DType:
@@ -86,5 +96,13 @@ class TorchLibrary(Library):
         return left, values, right
 
     def segment_sum(self, values: Array, scale: Array, labels: Array, count: int) -> Array:
-        sums = self.zeros(*scale.shape[:-1], count, values.shape[1], dtype=values.dtype)
-        return sums.index_add_(-2, labels, scale[..., None] * values)
+        return sum_by_label(self, _add_at, scale[..., None] * values, labels, count)
+
+    def _through_host(self, name: str, matrix: Array, **options: Any) -> Any:
+        """Call NumPy's decomposition of that name, and bring its results to the device."""
+        results = getattr(np.linalg, name)(self.to_host(matrix), **options)
+        return tree_map(self.asarray, results)
+
+
+def _add_at(sums: Array, labels: Array, terms: Array) -> Array:
+    return sums.index_add_(-2, labels, terms)
