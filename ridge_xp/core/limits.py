@@ -1,14 +1,28 @@
-"""Refusing at once what cannot fit."""
+"""The memory that each stage needs, and the refusal of work that cannot fit.
+
+Needs are measured peaks beyond what is already held, with LAPACK's copies and workspace. Those of
+a factorisation are counted in m by m matrices, where m is the smaller side of X.
+"""
 
 from .._backend import Array, library_of
+from .moments import Moments
 
 LARGEST_ON_GPU = 20_000
 """cuSOLVER's eigensolver is known to fail from about 23,000."""
+SMALL = 512
+"""No factorisation up to this size is checked."""
+
+CHOLESKY = 6
+"""From the rows to a Cholesky solve, with the test of its accuracy."""
+EIGH = 5
+"""From the moments to the eigenvectors of their kernel."""
+SVD = 14
+"""From square moments to their SVD, when the eigenvectors prove too inaccurate."""
 
 
 def fits(elements: float, like: Array) -> bool:
-    """Whether memory can hold this many numbers of the widest float."""
-    return elements < 2**22 or _bytes(elements, like) <= library_of(like).memory()
+    """Whether memory can hold this many more numbers of the widest float."""
+    return elements < 2**22 or _bytes(elements, like) <= library_of(like).memory_beside(like)
 
 
 def _bytes(elements: float, like: Array) -> float:
@@ -21,29 +35,42 @@ def require_memory(elements: float, like: Array, what: str, cure: str) -> None:
         library = library_of(like)
         raise MemoryError(
             f"{what} needs about {_bytes(elements, like) / 1e9:,.1f} GB, but {library} has "
-            f"{library.memory() / 1e9:,.1f} GB; {cure}"
+            f"{library.memory_beside(like) / 1e9:,.1f} GB free; {cure}"
         )
 
 
 def can_factor(size: int, like: Array) -> bool:
-    return fits(8 * size**2, like)
+    return fits(CHOLESKY * size**2, like)
 
 
-def require_factorable(size: int, like: Array) -> None:
-    if size > 512:
+def require_factorable(size: int, like: Array, matrices: float = CHOLESKY) -> None:
+    """Refuse unless memory can hold that many more `matrices` of `size` by `size`."""
+    if size > SMALL:
         require_memory(
-            8 * size**2,
+            matrices * size**2,
             like,
             f"factoring a {size:,} by {size:,} matrix, for an exact solve, inference or selection,",
             "use fewer columns; for coefficients alone, fit one alpha with solver='cg'",
         )
 
 
-def require_decomposable(size: int, like: Array) -> None:
-    require_factorable(size, like)
-    if size > LARGEST_ON_GPU and library_of(like).on_gpu:
+def require_decomposable(size: int, moments: Moments) -> None:
+    if size <= SMALL:
+        return
+    require_factorable(size, moments, SVD if _nearly_square(moments) else EIGH)
+    if size > LARGEST_ON_GPU and library_of(moments).on_gpu:
         raise ValueError(
             f"paths, inference and selection decompose a {size:,} by {size:,} matrix, and GPU "
             f"eigensolvers are unreliable beyond {LARGEST_ON_GPU:,}; use fewer columns, or NumPy "
             "arrays or to_backend('numpy')"
         )
+
+
+def _nearly_square(moments: Moments) -> bool:
+    """Whether the shape of X alone says that the SVD will be needed.
+
+    Even for independent columns, the least eigenvalue is only about ((n − p) / 4p)² of the largest,
+    and the eigenvectors are trusted down to 1e-6.
+    """
+    library, p = library_of(moments), moments.root.shape[1]
+    return bool(library.known(library.xp.abs(library.widen(moments.n) - p) + 1 < p / 250))
