@@ -59,7 +59,8 @@ def test_stored_rows_give_the_in_memory_answer(store, small_parts, shape):
     )
     for search, rows in cases.values() if shape == "weighted" else [cases["HC3"], cases["folds"]]:
         found, expected = (
-            rx.select(*x, [0.1, 30], **options, **search, **rows) for x in (stored, (X, Y))
+            rx.select(*x, [0.1, 30], keep_residuals=True, **options, **search, **rows)
+            for x in (stored, (X, Y))
         )
         assert_same(
             [found.scores, found.best.residuals], [expected.scores, expected.best.residuals]
@@ -172,3 +173,48 @@ def test_bad_backends(monkeypatch):
     monkeypatch.setattr("ridge_xp._backend.lookup.find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"pip install 'ridge_xp\[cuda13\]'"):
         rx.fit([[1], [2]], [1, 2], backend="cupy")
+
+
+def test_which_fits_keep_residuals(tmp_path):
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(30, 3)), rng.normal(size=(30, 17))
+    np.save(tmp_path / "y.npy", Y[:, :2])
+    mapped = np.load(tmp_path / "y.npy", mmap_mode="r")
+    for result in (rx.fit(X, Y), rx.fit(X, mapped), rx.path(X, Y[:, 0], [1.0, 2.0])):
+        with pytest.raises(AttributeError, match="keep_residuals=True"):
+            _ = result.residuals
+    with pytest.raises(AttributeError, match="keep_residuals=True"):
+        _ = rx.select(X, Y[:, 0], keep_residuals=False).best.residuals
+    for target, keep in ((Y[:, :16], None), (Y, True), (mapped, True)):
+        fit = rx.fit(X, target, keep_residuals=keep)
+        np.testing.assert_allclose(fit.residuals, target - fit.predict(X), atol=1e-12)
+    path = rx.path(X, Y, [1.0, 2.0], keep_residuals=True)
+    np.testing.assert_allclose(path.residuals, Y - path.predict(X), atol=1e-12)
+    np.testing.assert_allclose(path[1].residuals, rx.fit(X, Y, 2.0, keep_residuals=True).residuals)
+    with pytest.raises(ValueError, match="keep no rows"):
+        rx.fit([(X, Y)], keep_residuals=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, Y: rx.fit(X, Y),
+        lambda X, Y: rx.path(X, Y, [1.0, 2.0])[0],
+        lambda X, Y: rx.select(X, Y, [1.0]).best,
+        lambda X, Y: rx.select(X, Y, [1.0], cv=3).best,
+    ],
+    ids=["fit", "path", "loo", "folds"],
+)
+def test_targets_in_a_file_need_not_fit_in_memory(tmp_path, monkeypatch, call):
+    monkeypatch.setattr("ridge_xp.inputs.arrays.PART_ELEMENTS", 2**15)
+    monkeypatch.setattr(Library, "block_rows", lambda self, width: max(2**15 // width, 8))
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(4000, 3)), rng.normal(size=(4000, 500))
+    with h5py.File(tmp_path / "y.h5", "w") as file:
+        stored = file.create_dataset("y", data=Y)
+        tracemalloc.start()
+        fit = call(X, stored)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < Y.nbytes / 3
+    assert_same([fit.coefficients], [rx.fit(X, Y).coefficients])

@@ -60,7 +60,7 @@ def test_every_covariance_feeds_everything(xp, shape, kind):
     xp.close(result.standard_errors(True)[1, 0, :], np.sqrt(np.diag(covariance)))
     variance = np.einsum("ij,jk,ik->i", points, covariance, points)
     xp.close(result.predict_variance(xp(new))[1, :, 0], variance)
-    noise = errors.get("sigma2", exact.mse)
+    noise = errors.get("sigma2", exact.mse) / real(exact.w).mean()
     xp.close(result.predict_variance(xp(new), "observation")[1, :, 0], variance + noise)
     for method in ["textbook"] if "wide" in shape else ["textbook", "debiased"]:
         check_method(xp, result, exact, method, new, errors)
@@ -135,7 +135,8 @@ def test_leverage_and_bias(xp, shape):
     leverage[exact.used] = real(np.diag(exact.H))
     xp.close(result.leverage(xp(X), sample_weight=xp(options.get("sample_weight"))), leverage)
     new = exact.design(X + 1)
-    xp.close(result.leverage(xp(X + 1)), real(np.diag(new @ exact.inverse @ new.T)))
+    expected = real(exact.w).mean() * real(np.diag(new @ exact.inverse @ new.T))
+    xp.close(result.leverage(xp(X + 1)), expected)
     xp.close(result.bias(beta, True), real(-exact.inverse @ (exact.penalty * np.r_[5, beta])))
 
 

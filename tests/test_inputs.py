@@ -75,6 +75,7 @@ def test_integers_booleans_and_lists_on_every_backend(xp):
         ("f4", "i8", "f4"),
         ("f4", "f8", "f8"),
         ("f2", "f2", "f4"),
+        (jnp.bfloat16, jnp.bfloat16, "f4"),
         ("i1", "f4", "f8"),
     ],
 )
@@ -107,6 +108,11 @@ def test_non_finite_values_are_located(xp, design, value, word):
         result.score_targets(xp(design), xp(changed(target, 0, value)))
 
 
+class Loader:
+    def __iter__(self):
+        yield X, y
+
+
 SKEWED = np.eye(8) + np.eye(8, k=1) / 2
 
 BAD_FITS = [
@@ -121,6 +127,14 @@ BAD_FITS = [
     ({"X": X[:0], "y": y[:0]}, "X has 0 sample"),
     ({"X": X[:, :0]}, "X has 0 feature"),
     ({"X": y}, "Reshape your data"),
+    ({"X": np.ones((8, 2, 2))}, r"X.reshape\(len\(X\), -1\)"),
+    ({"X": "rows.csv"}, "name of a file or a column"),
+    ({"y": "price"}, "y holds text, 'price'"),
+    ({"X": None}, "X is None"),
+    ({"X": {"a": y}}, "X is a dict"),
+    ({"X": Loader(), "y": 1.0}, "beside batches.*pass alpha by keyword"),
+    ({"X": [(X, y)], "y": 1.0}, "y is given beside batches"),
+    ({"X": [{"X": X, "y": y}], "y": [1.0, 2.0]}, "pass alpha by keyword"),
     ({"X": X * 1e200}, "too large or too small"),
     ({"X": X * 1e-200}, "too large or too small"),
     ({"y": y[:7]}, "y has 7 rows but X has 8"),
@@ -139,7 +153,7 @@ BAD_FITS = [
     ({"sample_weight": w[:3]}, "sample_weight has 3 rows"),
     ({"penalty_factor": [1, 1]}, "X has 3 columns"),
     ({"penalty_factor": [1, -1, 1]}, "penalty_factor contains -1"),
-    ({"penalty_factor": {"a": 1}}, "does not have as columns"),
+    ({"penalty_factor": {"a": 1}}, "no names to match"),
     ({"solver": "lu"}, "solver is 'lu'"),
     ({"standardize": "no"}, "True or False"),
     ({"cov_type": "hc3"}, "'HC3'"),
@@ -235,6 +249,11 @@ BAD_QUESTIONS = [
 def test_bad_questions(ask, message):
     with pytest.raises(ValueError, match=message):
         ask(rx.fit(X, y))
+
+
+def test_batches_cannot_be_predicted_at_once():
+    with pytest.raises(TypeError, match=r"X is a Loader, not an array.*one call for each"):
+        rx.fit(Loader()).predict(Loader())
 
 
 def test_arrays_on_different_devices():

@@ -24,10 +24,19 @@ def point_variances(
         variance = variance + library.cast(unseen[:, None, None] * rule.prior, variance.dtype)
     if observation:
         noise = library.cast(rule.spread.noise, variance.dtype)
-        if rows.weight is not None:
-            noise = noise / library.cast(rows.weight, variance.dtype)[:, None, None]
-        variance = variance + noise
+        variance = variance + noise / _row_weights(inference, rows, variance.dtype)
     return variance
+
+
+def _row_weights(inference: Inference, rows: Rows, dtype: DType) -> Array:
+    """The weights of new rows. Without any, each gets the mean training weight.
+
+    Answers then do not depend on the units of the training weights.
+    """
+    library, moments = inference.library, inference.model.moments
+    if rows.weight is None:
+        return library.cast(moments.weight / library.widen(moments.n), dtype)
+    return library.cast(rows.weight, dtype)[:, None, None]
 
 
 def point_estimate(
@@ -63,10 +72,7 @@ def _noise_floor(
     )
     floor = library.xp.minimum(share, mean_noise)
     if observation:
-        weight = (
-            1.0 if rows.weight is None else library.cast(rows.weight, share.dtype)[:, None, None]
-        )
-        floor = floor + floor / mean_noise / weight
+        floor = floor + floor / mean_noise / _row_weights(inference, rows, share.dtype)
     return floor * library.cast(rule.most_noise, share.dtype)
 
 
@@ -82,6 +88,4 @@ def leverage(inference: Inference, rows: Rows, dtype: DType) -> Array:
         prior,
     )
     values = point_variances(inference, rows, dtype, rule, False)
-    if rows.weight is None:
-        return values
-    return values * library.cast(rows.weight, values.dtype)[:, None, None]
+    return values * _row_weights(inference, rows, values.dtype)

@@ -1,7 +1,9 @@
 """One argument as a real-valued array."""
 
 import sys
+from collections.abc import Iterable, Mapping
 from functools import partial
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -95,6 +97,12 @@ def _host_array(value: Any, name: str) -> Array:
         raise ValueError(f"{name} is not rectangular; give every row the same length") from error
     if array.dtype.kind == "c":
         raise _complex(name)
+    if array.ndim == 0 and array.dtype.kind in "OSU":
+        _refuse_non_array(value, name)
+    if array.dtype.kind == "V" and not array.dtype.names and np.can_cast(array.dtype, np.float32):
+        return array.astype(np.float32)  # bfloat16 and the other small types of ml_dtypes
+    if array.dtype.names:
+        raise ValueError(f"{name} is a structured array; pass pandas.DataFrame({name})")
     if array.dtype.kind == "O" and not any(isinstance(x, str | bytes) for x in array.flat):
         if any(isinstance(x, complex) for x in array.flat):
             raise _complex(name)
@@ -106,6 +114,24 @@ def _host_array(value: Any, name: str) -> Array:
         found = "text" if array.dtype.kind in "OSUT" else f"{array.dtype} values"
         raise ValueError(f"{name} holds {found}, not numbers; convert or encode it as numbers")
     return array
+
+
+def _refuse_non_array(value: Any, name: str) -> None:
+    """Say what to do about a single object that stands where an array should."""
+    if isinstance(value, str | bytes | PathLike):
+        raise ValueError(
+            f"{name} holds text, {value!r:.60}; pass the numbers themselves, "
+            "rather than the name of a file or a column"
+        )
+    if value is None:
+        raise TypeError(f"{name} is None; pass an array or a data frame")
+    if isinstance(value, Mapping):
+        raise TypeError(f"{name} is a dict, which is not possible here; pass an array or a frame")
+    if isinstance(value, Iterable) or callable(value) or hasattr(value, "__getitem__"):
+        raise TypeError(
+            f"{name} is a {type(value).__name__}, not an array; pass its values as an array, a "
+            "list or a data frame, or for batches make one call for each"
+        )
 
 
 def _complex(name: str) -> ValueError:

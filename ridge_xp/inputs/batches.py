@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from .._backend import find_library, track
 from .data import ROW_OPTIONS
 
@@ -48,6 +50,8 @@ def is_stream(value: Any) -> bool:
         first = value[0] if value else ()
         pair = isinstance(first, list | tuple) and len(first) == 2 and hasattr(first[0], "__len__")
         return pair or isinstance(first, Mapping)
+    if type(value) is np.ndarray or isinstance(value, str | bytes):
+        return False
     array = find_library(value) or hasattr(value, "shape") or hasattr(value, "__array__")
     return not array and (callable(value) or isinstance(value, Iterable))
 
@@ -57,6 +61,7 @@ class Stream:
 
     def __init__(self, source: Any) -> None:
         self.source, self.repeatable = source, not isinstance(source, Iterator)
+        self.keys = frozenset[str]()
         batches = self._open()
         self.first = next(batches, None)
         if self.first is None:
@@ -64,16 +69,15 @@ class Stream:
                 "the batches hold no rows; pass at least one, and a fresh iterator rather than "
                 "one that has been used up"
             )
-        self.keys = frozenset(self.first.parts)
         self._opened: Iterator[Batch] | None = chain([self.first], batches)
 
     def _open(self) -> Iterator[Batch]:
-        start, first = 0, None
+        start = 0
         for number, item in enumerate(self.source() if callable(self.source) else self.source):
             parts = _parts(item, number)
             if length(parts["X"]) or length(parts["y"]):
-                first = first or set(parts)
-                for key in set(parts) - first - {"sample_weight"}:
+                self.keys = self.keys or frozenset(parts)
+                for key in set(parts) - self.keys - {"sample_weight"}:
                     raise ValueError(
                         f"batch {number} has {key} but the first has none; give it in every batch"
                     )

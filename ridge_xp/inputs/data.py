@@ -1,5 +1,6 @@
 """X, y and weights, for a fit and for new rows."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from .._backend import (
     NUMPY,
     Array,
+    Deferred,
     DType,
     Library,
     Sparse,
@@ -18,9 +20,12 @@ from .._backend import (
 from ..core.model import Model
 from ..core.rows import Rows
 from .arrays import as_array, as_matrix, float_type, is_sparse, join_library, require_finite
-from .frames import Table, read_table, require_aligned
+from .frames import Table, read_table, require_aligned, require_same_index
 from .header import Header
+from .integers import Rounding, find_rounding
+from .names import by_name, feature_axis, is_series
 from .tracing import require_no_truncation, to_library, tracing_library
+from .unused_rows import ignored_values, ignoring_unused
 
 
 class Options(NamedTuple):
@@ -57,6 +62,12 @@ class Data(NamedTuple):
     rows: Rows
     header: Header
     table: Table
+    stored_targets: bool = False
+    """Whether y is in a file."""
+    given_tables: tuple[tuple[Table, Array], ...] = ()
+    """X and y as they came, each with the array that was made of it before any move."""
+    given: Rows | None = None
+    """The rows as given, if `rows` may have zeros for what is not finite in rows of weight 0."""
 
     @property
     def dtype(self) -> DType:
@@ -73,7 +84,23 @@ def _data(X: Array, Y: Array, weight: Array, dtype: DType, table: Table, y: Tabl
     if weight is not None and isinstance(X, Sparse):
         X = Sparse(X.matrix, weight=weight)
     rows = Rows(X, Y if Y is None or has_targets else Y[:, None], weight)
-    return Data(rows, Header(has_targets, single, table.names, y.names, table.kind), table)
+    header = Header(has_targets, single, table.names, y.names, table.kind)
+    return Data(rows, header, table if weight is None else table._replace(weight=weight))
+
+
+def ignore_unused(data: Data) -> Data:
+    """The data with no NaN or infinity in the rows of weight 0."""
+    rows = ignoring_unused(data.rows)
+    return data if rows is data.rows else data._replace(rows=rows, given=data.rows)
+
+
+def with_missing_residuals(model: Model, data: object) -> Model:
+    """The model with a residual of NaN wherever a value in a row of weight 0 was ignored."""
+    if not isinstance(data, Data) or data.given is None or model.residuals is None:
+        return model
+    library = library_of(model)
+    missing = library.asarray(ignored_values(data.given))[:, None, :]
+    return model._replace(residuals=library.xp.where(missing, library.xp.nan, model.residuals))
 
 
 def design_data(X: Any, others: tuple[Any, ...]) -> Data:
@@ -90,18 +117,18 @@ def training_data(
     X: Any, y: Any, sample_weight: Any, tracer: Library | None = None, like: Header | None = None
 ) -> Data:
     """`tracer` is the library of any traced option. Columns come in the order of `like`."""
+    require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
     if y is None:
         raise ValueError("the fit requires y to be passed, but the target y is None")
     table, targets = (
         read_table(X, "X", like and like.names),
         read_table(y, "y", like and like.target_names),
     )
-    X = design(table.values)
+    X = given_X = design(table.values)
+    given_Y = _array(targets, y, "y")
     tracer = tracer or tracing_library((X, y, sample_weight))
-    if tracer is not None:
-        X, sample_weight = to_library(X, tracer), to_library(sample_weight, tracer)
-        targets = targets._replace(values=to_library(targets.values, tracer))
-    Y = _beside(targets, y, "y", X, table)
+    X, sample_weight = to_library(X, tracer), to_library(sample_weight, tracer)
+    Y = _beside(given_Y if isinstance(y, list | tuple) else to_library(given_Y, tracer), y, "y", X)
     if Y.ndim not in (1, 2) or Y.shape[-1] == 0:
         raise ValueError(
             f"y has shape {tuple(Y.shape)}; pass (n_samples,) or (n_samples, n_targets)"
@@ -112,7 +139,24 @@ def training_data(
     typed = find_library(y) or (library is NUMPY and not isinstance(y, list | tuple))
     if typed and float_type(Y) is not None:
         dtype = library.xp.result_type(dtype, float_type(Y))
-    return _data(X, Y, weights(sample_weight, X, table), dtype, table, targets)
+    data = _data(X, Y, weights(sample_weight, X, table), dtype, table, targets)
+    data = data._replace(given_tables=((table, given_X), (targets, given_Y)))
+    response = getattr(y, "name", None) if targets.integers is not None and Y.ndim == 1 else None
+    header = data.header._replace(
+        response=response if isinstance(response, str) and response else None,
+        roundings=roundings(data, library),
+    )
+    in_file = isinstance(y, np.memmap) or (isinstance(given_Y, Deferred) and targets.kind is None)
+    return ignore_unused(data._replace(header=header, stored_targets=in_file and Y.ndim == 2))
+
+
+def roundings(data: Data, library: Library) -> tuple[Any, ...]:
+    """What the floats of `library` would do to the long integers in X and y, as plain tuples."""
+    return tuple(
+        tuple(rounding)
+        for name, (table, values) in zip("Xy", data.given_tables, strict=False)
+        for rounding in find_rounding(table, values, name, library, data.rows.weight).values()
+    )
 
 
 def has_weight(rows: Rows) -> bool:
@@ -132,6 +176,11 @@ def require_weight(found: bool) -> None:
 
 def design(value: Any) -> Array:
     X = as_matrix(value, "X")
+    if X.ndim > 2:
+        raise ValueError(
+            f"X must have two dimensions but has shape {tuple(X.shape)}; flatten each sample with "
+            "X.reshape(len(X), -1), or if X holds several data sets, pass one at a time"
+        )
     if X.ndim != 2:
         raise ValueError(
             f"X must have two dimensions but has shape {tuple(X.shape)}. Reshape your data with "
@@ -148,12 +197,16 @@ def design(value: Any) -> Array:
 
 def per_row(value: Any, name: str, X: Array, table: Table) -> Array:
     """An array beside X with one entry for each of its rows."""
-    return load(_beside(read_table(value, name), value, name, X, table))
+    require_aligned(table, value, name)
+    return load(_beside(_array(read_table(value, name), value, name), value, name, X))
 
 
-def _beside(own: Table, value: Any, name: str, X: Array, table: Table) -> Array:
-    require_aligned(table, own, name)
-    array = (as_array if is_sparse(value) else as_matrix)(own.values, name)
+def _array(own: Table, value: Any, name: str) -> Array:
+    return (as_array if is_sparse(value) else as_matrix)(own.values, name)
+
+
+def _beside(array: Array, value: Any, name: str, X: Array) -> Array:
+    """The array that was made of `value`, in the library of X and with as many rows."""
     movable = find_library(value) is None or isinstance(X, Uploaded)
     if movable and name == "y" and not isinstance(value, list | tuple):
         require_no_truncation(array, library_of(X), name)
@@ -189,8 +242,14 @@ def weights(value: Any, X: Array, table: Table) -> Array | None:
 def new_data(X: Any, y: Any, sample_weight: Any, model: Model, header: Header) -> Data:
     """Rows for a fitted model."""
     like, library = model.moments.norms, library_of(model)
+    if _names_features(X, header):
+        axis = feature_axis(header, like.shape[0])._replace(allows_others=True)
+        X = by_name(X, "X", axis)
+        X = [X] if isinstance(X, list) else X
+    require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
     table, targets = read_table(X, "X", header.names), Table(None)
     values, dtype = design(table.values), header.dtype(library)
+    given = [(table, values)]
     require_width(values.shape[1], like.shape[0], "the model")
     native = find_library(X) is not None or is_sparse(X)
     own_type = None if isinstance(table.values, list | tuple) else float_type(values)
@@ -209,12 +268,35 @@ def new_data(X: Any, y: Any, sample_weight: Any, model: Model, header: Header) -
     Y = None
     if y is not None:
         targets = read_table(y, "y", header.target_names)
-        Y = _beside(
-            targets._replace(values=to_library(targets.values, tracer)), y, "y", values, table
-        )
-    return _data(
-        values, Y, weights(to_library(sample_weight, tracer), values, table), dtype, table, targets
-    )
+        Y = _array(targets, y, "y")
+        given.append((targets, Y))
+        Y = _beside(Y if isinstance(y, list | tuple) else to_library(Y, tracer), y, "y", values)
+    weight = weights(to_library(sample_weight, tracer), values, table)
+    for name, (own, array) in zip("Xy", given, strict=False):
+        _require_fine_enough(find_rounding(own, array, name, library, weight), name, model)
+    data = _data(values, Y, weight, dtype, table, targets)
+    return data if Y is None else ignore_unused(data)
+
+
+def _names_features(X: Any, header: Header) -> bool:
+    """Whether X is a dict, or a series that is one row rather than one column."""
+    if isinstance(X, Mapping):
+        return not is_sparse(X)
+    labels = X.index if is_series(X) else ()
+    return any(isinstance(label, str) and label in (header.names or ()) for label in labels)
+
+
+def _require_fine_enough(found: dict[int, Rounding], name: str, model: Model) -> None:
+    """The long integers of new rows must round by little, beside the training rows' spread."""
+    moments, library = model.moments, library_of(model)
+    if not found or library.is_traced(moments):
+        return
+    host = library.to_host
+    norms = host(moments.norms) if name == "X" else np.sqrt(host(moments.tss))
+    for j, rounding in found.items():
+        # A column that was constant has no part in a prediction.
+        if j < len(norms) and norms[j] and rounding.exceeds(norms[j] / host(moments.weight) ** 0.5):
+            rounding.refuse()
 
 
 def require_targets(found: int, count: int) -> None:

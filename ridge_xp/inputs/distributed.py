@@ -17,6 +17,7 @@ from tqdm.dask import TqdmCallback
 from .._backend import Array, Library, bar_options, find_library, library_of
 from .arrays import is_dask
 from .batches import Batch, length, merge_present
+from .labels import label_array
 
 T = TypeVar("T")
 
@@ -53,7 +54,7 @@ class Partitions:
                 return pieces
             lengths = lengths or _measure(pieces)
         else:
-            value = _sliceable(value, find_library(X._meta))
+            value = _sliceable(value, name, find_library(X._meta))
             lengths, pieces = (length(value),), [value]
         self.lengths = self.lengths or _measure(self.own)
         if sum(lengths) != sum(self.lengths):
@@ -147,10 +148,12 @@ def _measure(pieces: list[Any]) -> tuple[int, ...]:
     return tuple(dask.compute(*map(dask.delayed(length), pieces)))
 
 
-def _sliceable(value: Any, library: Library | None) -> Any:
+def _sliceable(value: Any, name: str, library: Library | None) -> Any:
     """A frame keeps its names and index. A list of numbers joins the library of X's chunks."""
     if hasattr(value, "shape"):
         return value
+    if name in ("groups", "clusters"):
+        return label_array(value, name)
     array = np.asarray(value)
     return library.asarray(array) if library is not None and array.dtype.kind in "fiub" else array
 

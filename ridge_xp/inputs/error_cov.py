@@ -4,8 +4,10 @@ from typing import Any
 
 from .._backend import Array, library_of
 from ..core.rows import Rows, map_rows
-from .arrays import require_finite
+from .arrays import find_non_finite, require_finite
 from .data import Data, per_row
+from .names import Axis, positions, row_labels
+from .unused_rows import zero_unused
 
 
 def error_variances(value: Any, data: Data) -> Array:
@@ -17,13 +19,17 @@ def error_variances(value: Any, data: Data) -> Array:
 
 def read_error_cov(value: Any, data: Data) -> Array:
     n = data.rows.size
-    matrix = per_row(value, "error_cov", data.rows.X, data.table)
+    matrix = per_row(_columns_like_rows(value), "error_cov", data.rows.X, data.table)
     if tuple(matrix.shape) not in ((n,), (n, n)):
         raise ValueError(
             f"error_cov has shape {tuple(matrix.shape)}; pass ({n}, {n}), or its diagonal ({n},)"
         )
     library = library_of(matrix)
     xp = library.xp
+    weight = data.rows.weight
+    if weight is not None and find_non_finite(matrix):
+        matrix = zero_unused(matrix, weight)
+        matrix = matrix if matrix.ndim == 1 else zero_unused(matrix.T, weight).T
     require_finite(matrix, "error_cov")
     diagonal = library.widen(matrix if matrix.ndim == 1 else xp.linalg.diagonal(matrix))
     if library.known(xp.any(diagonal < 0)):
@@ -39,6 +45,14 @@ def read_error_cov(value: Any, data: Data) -> Array:
                 row = int(xp.argmax(library.widen(faults[:, column])))
                 raise ValueError(f"error_cov {fault} in row {row}; pass a covariance matrix")
     return matrix
+
+
+def _columns_like_rows(value: Any) -> Any:
+    """A square frame with its columns in the order of its index."""
+    rows = row_labels(value) if hasattr(value, "iloc") else None
+    if rows is None or len(rows) != len(value.columns) or value.columns.equals(value.index):
+        return value
+    return value.iloc[:, list(positions(value.columns, "error_cov", Axis("rows", len(rows), rows)))]
 
 
 def _faults(block: Rows, roots: Array) -> Array:

@@ -1,6 +1,7 @@
 """Data frames and series, through narwhals."""
 
 from collections import Counter
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -20,6 +21,10 @@ class Table(NamedTuple):
     """A pandas index, if there is one."""
     kind: str | None = None
     """The frame's library."""
+    integers: dict[int, Callable[[], Any]] | None = None
+    """By position, what gives each column of a frame that may hold integers, unrounded."""
+    weight: Array = None
+    """The rows' weights, once they are known. A row of weight 0 may have missing values."""
 
 
 def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) -> Table:
@@ -40,10 +45,11 @@ def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) ->
     if isinstance(frame, nw.Series):
         require_numeric(frame.dtype, name)
         single = frame.alias("x").to_frame()
+        integers = _integer_columns(single, {"x": frame.dtype})
         single = (
             _with_numbers(single, "x", name) if frame.dtype in (nw.Object, nw.Unknown) else single
         )
-        return Table(_values(single)[:, 0], index=nw.maybe_get_index(frame))
+        return Table(_values(single)[:, 0], index=nw.maybe_get_index(frame), integers=integers)
     if not isinstance(frame, nw.DataFrame):
         if hasattr(value, "collect"):
             raise TypeError(f"{name} is a lazy frame; pass {name}.collect(), or stream its batches")
@@ -57,12 +63,25 @@ def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) ->
                 f"{', '.join(map(repr, missing[:10]))}; add them, or pass an array"
             )
         frame = frame.select(nw.nth([frame.columns.index(labels[column]) for column in columns]))
-    for column, dtype in frame.schema.items():
+    schema = frame.schema
+    integers = _integer_columns(frame, schema)
+    for column, dtype in schema.items():
         require_numeric(dtype, f"{name} column {column!r}")
         if dtype in (nw.Object, nw.Unknown):
             frame = _with_numbers(frame, column, f"{name} column {column!r}")
     names = tuple(map(str, frame.columns))
-    return Table(_lazily(frame), names, nw.maybe_get_index(frame), frame.implementation.value)
+    index, kind = nw.maybe_get_index(frame), frame.implementation.value
+    return Table(_lazily(frame), names, index, kind, integers)
+
+
+def _integer_columns(frame: Any, schema: Any) -> dict[int, Callable[[], Any]]:
+    import narwhals as nw
+
+    return {
+        j: partial(frame.get_column, column)
+        for j, (column, dtype) in enumerate(schema.items())
+        if dtype.is_integer() or isinstance(dtype, nw.Object | nw.Unknown)
+    }
 
 
 def _with_numbers(frame: Any, column: Any, name: str) -> Any:
@@ -124,16 +143,35 @@ def _values(frame: Any) -> Array:
     kinds = set(frame.schema.dtypes())
     if not kinds:
         return np.empty((len(frame), 0))
-    if len(kinds) > 1 or not kinds <= {nw.Float32, nw.Float64}:
-        frame = frame.select(nw.all().cast(nw.Float64))
-    return frame.to_numpy()
+    if len(kinds) == 1 and kinds <= {nw.Float32, nw.Float64}:
+        return frame.to_numpy()
+    if frame.implementation.is_pyarrow():
+        # Arrow's own cast refuses every integer beyond 2**53, even where rounding is harmless.
+        return np.array([column.to_numpy() for column in frame.iter_columns()], np.float64).T
+    return frame.select(nw.all().cast(nw.Float64)).to_numpy()
 
 
-def require_aligned(first: Table, other: Table, name: str) -> None:
-    if first.index is None or other.index is None or len(first.index) != len(other.index):
-        return
-    if not first.index.equals(other.index):
-        raise ValueError(
-            f"X and {name} have different indexes, so their rows may not belong together; use "
-            f"{name}.loc[X.index] to pair them by label, or {name}.to_numpy() to pair by position"
-        )
+def index_of(value: Any) -> Any:
+    """The index of a pandas frame or series, or of a table; None for anything else."""
+    indexed = isinstance(value, Table) or (hasattr(type(value), "iloc") and not is_dask(value))
+    return value.index if indexed else None
+
+
+def require_same_index(arguments: Mapping[str, Any]) -> None:
+    """All the per-row arguments that have an index must have the same one."""
+    first = None
+    for name, value in arguments.items():
+        index = None if value is None or type(value) is np.ndarray else index_of(value)
+        if index is None:
+            continue
+        owner, wanted = first = first or (name, index)
+        if len(index) == len(wanted) and not wanted.equals(index):
+            raise ValueError(
+                f"{owner} and {name} have different indexes, so their rows may not belong "
+                f"together; use {name}.loc[{owner}.index] to pair them by label, or "
+                f"{name}.to_numpy() to pair by position"
+            )
+
+
+def require_aligned(first: Table, other: Any, name: str) -> None:
+    require_same_index({"X": first, name: other})

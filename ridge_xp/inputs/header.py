@@ -1,6 +1,6 @@
 """What is known of the data besides its numbers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._backend import DType, Library
 
@@ -13,6 +13,10 @@ class Header(NamedTuple):
     target_names: tuple[str, ...] | None = None
     frame: str | None = None
     """The data frame library that X came from."""
+    response: str | None = None
+    """The name of a y that is a series."""
+    roundings: tuple[Any, ...] = ()
+    """The fields of a `Rounding` for each column of long integers."""
 
     def dtype(self, library: Library) -> DType:
         """The float type of results."""

@@ -4,21 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, find_library
+from .._backend import Array, find_library, library_of
 from .arrays import is_dask
 from .frames import Table, require_aligned
 
 
 def label_codes(value: Any, name: str, n: int, table: Table) -> tuple[Array, Array]:
     """Codes from 0, in the labels' sorted order where they have one, and the label of each."""
-    labels = _labels(value, name, table)
-    if labels.shape != (n,):
+    require_aligned(table, value, name)
+    labels = label_array(value, name)
+    if labels.shape not in ((n,), (n, 1)):
         raise ValueError(
             f"{name} has shape {labels.shape} but X has {n} rows; pass one label a row"
         )
-    missing = [_is_missing(x) for x in labels] if labels.dtype.kind == "O" else labels != labels
-    if np.any(missing):
-        raise ValueError(f"{name} is missing at row {np.argmax(missing)}; give every row a label")
+    labels = _complete(labels.reshape(n), name, table.weight)
     if labels.dtype.kind == "O":
         distinct = list(dict.fromkeys(labels))
         if len({type(label) for label in distinct}) == 1 and isinstance(distinct[0], str | int):
@@ -36,9 +35,12 @@ def label_codes(value: Any, name: str, n: int, table: Table) -> tuple[Array, Arr
     return codes, unique
 
 
-def _labels(value: Any, name: str, table: Table) -> Array:
+def label_array(value: Any, name: str) -> Array:
+    """The labels on the host, in a type that keeps different ones apart. A mask is kept."""
     if is_dask(value):
         raise TypeError(f"{name} is a Dask collection but X is not; pass {name}.compute()")
+    if isinstance(value, np.ndarray):
+        return value if np.ma.isMaskedArray(value) else np.asarray(value)
     library = find_library(value)
     if library is not None:
         if library.is_traced(value):
@@ -47,13 +49,34 @@ def _labels(value: Any, name: str, table: Table) -> Array:
                 "close over it instead of passing it to the jitted function"
             )
         return library.to_host(value)
-    if isinstance(value, list | tuple):
-        # NumPy would turn 1 and "1" into the same label, and tuples into rows.
-        if len(set(map(type, value))) > 1 or (value and isinstance(value[0], tuple)):
-            return np.fromiter(value, object, len(value))
-    elif hasattr(getattr(value, "index", None), "equals"):
-        require_aligned(table, Table(value, index=value.index), name)
-    return np.asarray(value)
+    if not isinstance(value, list | tuple):
+        return np.asarray(value)
+    kinds = set(map(type, value))
+    if kinds == {list} and all(len(row) == 1 for row in value):
+        return label_array([row[0] for row in value], name)
+    # NumPy would turn 1 and "1" into one label, tuples into rows, and long integers into floats.
+    if len(kinds) == 1 and not isinstance(value[0], tuple):
+        labels = np.asarray(value)
+        if labels.dtype.kind != "f" or kinds != {int}:
+            return labels
+    return np.fromiter(value, object, len(value))
+
+
+def _complete(labels: Array, name: str, weight: Array | None) -> Array:
+    """The labels with none missing. A row of weight 0 that has none borrows another row's."""
+    masked, labels = np.ma.getmask(labels), np.asarray(labels)
+    objects = labels.dtype.kind == "O"
+    missing = masked | np.asarray([*map(_is_missing, labels)] if objects else labels != labels)
+    if not missing.any():
+        return labels
+    needed = missing
+    if weight is not None and not library_of(weight).is_traced(weight):
+        needed = missing & (library_of(weight).to_host(weight) > 0)
+    if needed.any():
+        raise ValueError(f"{name} is missing at row {np.argmax(needed)}; give every row a label")
+    if missing.all():
+        return np.zeros(len(labels), int)
+    return labels[np.where(missing, np.argmin(missing), np.arange(len(labels)))]
 
 
 def _is_missing(label: Any) -> bool:

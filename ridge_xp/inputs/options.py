@@ -1,6 +1,6 @@
 """Model options, checked against the data."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from numbers import Integral
 from typing import Any
 
@@ -16,7 +16,9 @@ from ..core.rows import AnyRows
 from .arrays import parameter
 from .data import Data, Options
 from .error_cov import read_error_cov
+from .integers import require_harmless_rounding
 from .labels import label_codes
+from .names import Axis, by_name, feature_axis, is_series, labels_of, target_axis
 from .placement import BACKENDS
 from .reading import Input, rows_of
 from .sources import Batched
@@ -49,6 +51,8 @@ def probability(value: Any, name: str, library: Library, example: str) -> Array:
 def per_target(value: Any, name: str, data: Input) -> Array:
     """(1,) or (k,)"""
     library, k = library_of(rows_of(data)), rows_of(data).n_targets
+    if labels_of(value) is not None:
+        value = by_name(value, name, target_axis(data.header, k))
     values = parameter(value, name, library)
     if values.ndim > 1 or (values.ndim == 1 and values.shape[0] not in (1, k)):
         hint = ", or use path to fit several alphas" if name == "alpha" else ""
@@ -71,7 +75,13 @@ def alpha_grid(value: Any, library: Library, k: int | None = None, name: str = "
 
 def path_grid(value: Any, data: Input) -> Array:
     """(a, 1), or (a, k) for a grid for each target."""
-    return alpha_grid(value, library_of(rows_of(data)), rows_of(data).n_targets)
+    rows = rows_of(data)
+    targets = target_axis(data.header, rows.n_targets)
+    if not is_series(value) or set(targets.names or ()) & set(labels_of(value) or ()):
+        vector = labels_of(value) is not None
+        value = by_name(value, "alphas", targets)
+        value = [value] if vector and isinstance(value, list) else value
+    return alpha_grid(value, library_of(rows), rows.n_targets)
 
 
 def check_choices(options: Options) -> None:
@@ -96,7 +106,9 @@ def make_problem(data: Input, options: Options, path_length: int | None = None) 
     """`path_length` is the number of alphas of a path, and None for one fit."""
     rows, n_alphas = rows_of(data), path_length or 1
     library, p, k = library_of(rows), rows.n_features, rows.n_targets
-    penalty = _penalty(options.penalty_factor, library, p, data.header.names)
+    if isinstance(data, Data):
+        require_harmless_rounding(data.header.roundings)
+    penalty = _penalty(options.penalty_factor, library, feature_axis(data.header, p, 1.0))
     errors = Errors(options.cov_type)
     if options.sigma2 is not None:
         errors = errors._replace(sigma2=per_target(options.sigma2, "sigma2", data))
@@ -131,19 +143,19 @@ def _keeps_residuals(choice: bool | None, data: Input, path_length: int | None) 
         return False
     rows = data.rows
     if choice is None:
-        return path_length is None and rows.n_targets <= MOST_RESIDUAL_TARGETS
+        few = rows.n_targets <= MOST_RESIDUAL_TARGETS
+        return few and path_length is None and not data.stored_targets
     if choice:
         size = rows.size * rows.n_targets * (path_length or 1)
         require_memory(size, rows, "keeping the residuals", "pass keep_residuals=False")
     return bool(choice)
 
 
-def _penalty(value: Any, library: Library, p: int, names: tuple[str, ...] | None) -> Penalty:
+def _penalty(value: Any, library: Library, features: Axis) -> Penalty:
     if value is None:
         return Penalty()
-    if hasattr(value, "keys") and (names or isinstance(value, Mapping)):
-        value = _by_name(dict(value), names)
-    factor = parameter(value, "penalty_factor", library)
+    p = features.size
+    factor = parameter(by_name(value, "penalty_factor", features), "penalty_factor", library)
     if tuple(factor.shape) != (p,):
         raise ValueError(
             f"penalty_factor has shape {tuple(factor.shape)} but X has {p} columns; "
@@ -153,17 +165,6 @@ def _penalty(value: Any, library: Library, p: int, names: tuple[str, ...] | None
         return Penalty(factor, library.arange(p))
     free = np.flatnonzero(library.to_host(factor) == 0)
     return Penalty(factor, library.asarray(free) if len(free) else None)
-
-
-def _by_name(factors: dict[Any, Any], names: tuple[str, ...] | None) -> list[Any]:
-    named = {str(name): value for name, value in factors.items()}
-    unknown = sorted(set(named) - set(names or ()))
-    if unknown or names is None:
-        raise ValueError(
-            f"penalty_factor names {unknown[:10]}, which X does not have as columns; "
-            "use the column names of a data frame, or pass a list in column order"
-        )
-    return [named.get(name, 1.0) for name in names]
 
 
 def _max_lag(lag: Any, n: int) -> int:
@@ -180,7 +181,7 @@ def _with_clusters(data: Input, options: Options, errors: Errors) -> tuple[AnyRo
     library = library_of(rows)
     name = "groups" if options.clusters is None else "clusters"
     if isinstance(data, Batched) and data.reader.tag is not None:
-        name, n_labels = data.reader.tag, len(data.survey.clusters)
+        name, n_labels = data.reader.tag, data.n_clusters
         count = library.constant(n_labels)
     elif isinstance(data, Data) and getattr(options, name) is not None:
         codes, labels = label_codes(getattr(options, name), name, rows.size, data.table)

@@ -15,7 +15,7 @@ from .._backend import (
 from ..core import limits
 from ..core.reduction import is_wide
 from .arrays import float_type
-from .data import Data
+from .data import Data, roundings
 from .tracing import require_no_truncation
 
 BACKENDS = ("numpy", "auto", "cupy", "jax", "torch")
@@ -49,9 +49,11 @@ def place(data: Data, backend: Any, n_alphas: int = 1) -> Data:
     if not data.header.single_precision:
         require_no_truncation(rows.Y, library, "y")
     header = data.header._replace(single_precision=data.header.dtype(library) == library.xp.float32)
+    if library.wide == library.xp.float32:
+        header = header._replace(roundings=roundings(data, library))
     X, Y = _uploads(rows.X, rows.Y, library)
     weight = None if rows.weight is None else library.asarray(rows.weight, library.wide)
-    return Data(rows._replace(X=X, Y=Y, weight=weight), header, data.table)
+    return data._replace(rows=rows._replace(X=X, Y=Y, weight=weight), header=header)
 
 
 def _room(library: Library) -> float:

@@ -1,7 +1,10 @@
 """Telling arrays, moments, streams and Dask collections apart."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from .._backend import Library, load, require_extra, tree_map
 from ..core.rows import AnyRows
@@ -15,6 +18,7 @@ from .data import (
     require_weight,
     training_data,
 )
+from .frames import require_same_index
 from .placement import place
 from .sources import Batched, Reader, Tallied
 from .tally import Tally
@@ -36,6 +40,9 @@ def read(X: Any, y: Any, options: Options, alpha: Any, cv: Any) -> Input:
     source = _source(X, y, options, cv)
     if source is not None:
         return source if tracer is None else _traced(source, options, cv, tracer)
+    per_row = {name: getattr(options, name) for name in ROW_OPTIONS}
+    if any(value is not None for value in per_row.values()):
+        require_same_index({"X": X, "y": y} | per_row)
     data = training_data(X, y, options.sample_weight, tracer)
     require_weight(has_weight(data.rows))
     if options.backend is None:
@@ -64,12 +71,24 @@ def _source(X: Any, y: Any, options: Options, cv: Any) -> Tallied | None:
             raise ValueError("the fit requires y to be passed, but the target y is None")
         runner = partitions(X=X, y=y, **{name: getattr(options, name) for name in ROW_OPTIONS})
         return _batched(runner, options, "loo" if cv is None else cv)
-    if callable(X) or isinstance(X, Iterator) or (y is None and is_stream(X)):
+    if is_stream(X) and (y is None or not _could_be_rows(X, y)):
         _alone(y, options, "batches", "put it in each batch, as a key of a dict")
         if isinstance(X, Iterator):
             refuse_second_pass(options, cv, ONCE)
         return _batched(Stream([X] if isinstance(X, Mapping) else X), options, cv)
     return None
+
+
+def _could_be_rows(X: Any, y: Any) -> bool:
+    """Whether an iterable beside a y was meant as its rows, rather than as batches and an alpha."""
+    if isinstance(X, Mapping | Set):
+        return "X" not in X
+    if not isinstance(X, Sequence):
+        return False
+    first = X[0] if X else None
+    if isinstance(first, Mapping):
+        return "X" not in first
+    return not (isinstance(first, list | tuple) and np.ndim(first[0]) == 2)
 
 
 def partitions(**collections: Any) -> Any:
@@ -89,7 +108,9 @@ def _batched(runner: Runner, options: Options, cv: Any) -> Batched:
     grouped = "groups" in runner.keys and not (isinstance(cv, str) and cv in ("gcv", "reml"))
     # The workers' chunks may differ in size, and each would choose for itself.
     backend = None if options.backend == "auto" and runner.first is None else options.backend
-    return Batched(runner, Reader(backend, reason is not None, grouped, tag))
+    by_position = not (cv is None or isinstance(cv, str) or (grouped and isinstance(cv, Integral)))
+    ordered = by_position or options.cov_type == "HAC"
+    return Batched(runner, Reader(backend, reason is not None, grouped, tag, ordered=ordered))
 
 
 def _second_pass(options: Options, keys: Collection[str], cv: Any) -> str | None:

@@ -1,21 +1,22 @@
 """Batches as a `Source`: the first pass, which learns what they hold, and any later ones."""
 
-from collections import Counter
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from .._backend import Array, library_of
 from ..core.moments import Reduction
-from ..core.rows import Indices, Part, Rows, Source, sum_rows
+from ..core.rows import Indices, Part, Source
 from .batches import Batch, Runner, naming
-from .data import Data, has_weight, require_finite_rows, require_weight, training_data
+from .checksum import Checksum, checksum, label_hashes
+from .data import Data, has_weight, require_weight, training_data
 from .error_cov import error_variances
-from .frames import Table
+from .frames import Table, require_same_index
 from .header import Header
+from .label_counts import LabelCounts, add_counts, total_counts
 from .labels import label_codes
 from .placement import place
 from .tally import Tally
@@ -28,10 +29,9 @@ class Survey(NamedTuple):
 
     tally: Tally | None
     """Absent while no row has had weight."""
-    size: int
-    checksum: Array
-    groups: Counter[Any]
-    clusters: frozenset[Any]
+    checksum: Checksum
+    groups: LabelCounts
+    clusters: LabelCounts
     """Those with weight."""
     uploaded: bool = False
 
@@ -41,12 +41,29 @@ class Survey(NamedTuple):
             if self.tally and other.tally
             else self.tally or other.tally
         )
-        groups = self.groups.copy()
-        groups.update(other.groups)
-        sums = (self.size + other.size, self.checksum + other.checksum)
         return Survey(
-            tally, *sums, groups, self.clusters | other.clusters, self.uploaded or other.uploaded
+            tally,
+            self.checksum.then(other.checksum),
+            add_counts(self.groups, other.groups),
+            add_counts(self.clusters, other.clusters),
+            self.uploaded or other.uploaded,
         )
+
+
+class Labels(NamedTuple):
+    """The groups or clusters of one batch."""
+
+    codes: Indices
+    distinct: list[Any]
+
+    def counts(self, used: Array | slice = slice(None)) -> LabelCounts:
+        counts = np.bincount(self.codes[used], minlength=len(self.distinct)).tolist()
+        return ({label: n for label, n in zip(self.distinct, counts, strict=True) if n},)
+
+    def recoded(self, known: dict[Any, int] | None) -> Indices:
+        """The codes that all batches share. A cluster that has no weight has none, and takes 0."""
+        code = (known or {}).get
+        return np.array([code(label, 0) for label in self.distinct])[self.codes]
 
 
 class Reader(NamedTuple):
@@ -62,21 +79,39 @@ class Reader(NamedTuple):
     groups: dict[Any, int] | None = None
     clusters: dict[Any, int] | None = None
     targets: slice | None = None
+    ordered: bool = False
+    """Whether the answer depends on the order of the rows."""
+    shape: tuple[int, int, int] | None = None
+    """How many rows, features and targets the first pass found."""
 
     def _data(self, batch: Batch) -> Data:
         parts = batch.parts
         for key in (self.tag, "groups" if self.grouped else None):
             if key is not None and key not in parts:
                 raise ValueError(f"{key} is missing; give it in every batch")
+        require_same_index(parts)
         return training_data(parts["X"], parts["y"], parts.get("sample_weight"), like=self.header)
 
-    def _codes(self, batch: Batch, key: str, data: Data) -> tuple[Indices, list[Any]]:
-        codes, labels = label_codes(batch.parts[key], key, data.rows.size, data.table)
-        return codes, labels.tolist()
+    def _labels(self, batch: Batch, data: Data) -> dict[str, Labels]:
+        found: dict[str, Labels] = {}
+        for key in ("groups", "clusters"):
+            if key == self.tag or (key == "groups" and self.grouped):
+                codes, labels = label_codes(batch.parts[key], key, data.rows.size, data.table)
+                # As Python values, equal times in different units would differ.
+                found[key] = Labels(
+                    codes, [*labels] if labels.dtype.kind in "mM" else labels.tolist()
+                )
+        return found
 
-    def _recoded(self, batch: Batch, key: str, data: Data, known: dict[Any, int]) -> Indices:
-        codes, labels = self._codes(batch, key, data)
-        return np.array([known.get(label, 0) for label in labels])[codes]
+    def _checksum(self, batch: Batch, data: Data, labels: dict[str, Labels]) -> Checksum:
+        rows = data.rows
+        if not self.again:
+            return Checksum(rows.size)
+        if self.tag == "error_cov":
+            with library_of(rows).on_device():
+                rows = rows._replace(tag=error_variances(batch.parts["error_cov"], data))
+        hashes = (label_hashes(own.distinct)[own.codes] for own in labels.values())
+        return checksum(rows, data.header, hashes)
 
     def describe(self, batch: Batch) -> Data:
         with naming(batch):
@@ -85,66 +120,49 @@ class Reader(NamedTuple):
     def survey(self, batch: Batch) -> Survey:
         with naming(batch):
             data = self._data(batch)
-            rows, groups, clusters = data.rows, Counter[Any](), frozenset[Any]()
-            if self.grouped:
-                codes, labels = self._codes(batch, "groups", data)
-                groups.update(dict(zip(labels, np.bincount(codes).tolist(), strict=True)))
-            checksum = _checksum(rows) if self.again else np.zeros(2)
+            rows, labels = data.rows, self._labels(batch, data)
+            groups = labels["groups"].counts() if self.grouped else ()
+            survey = Survey(None, self._checksum(batch, data, labels), groups, ())
             if not has_weight(rows):
-                require_finite_rows(data)
-                return Survey(None, rows.size, checksum, groups, clusters)
-            if self.tag in ("clusters", "groups"):
-                codes, labels = self._codes(batch, self.tag, data)
-                used = (
-                    slice(None)
-                    if rows.weight is None
-                    else library_of(rows).to_host(rows.weight) > 0
-                )
-                clusters = frozenset(map(labels.__getitem__, np.unique(codes[used])))
+                return survey
+            if self.tag in labels:
+                weight = rows.weight
+                used = slice(None) if weight is None else library_of(rows).to_host(weight) > 0
+                survey = survey._replace(clusters=labels[self.tag].counts(used))
             placed = place(data, self.backend)
             # Leverages need more digits than the sums of a float32 batch have.
             tally = Tally.of(placed, library_of(placed.rows).wide if self.again else placed.dtype)
-            return Survey(tally, rows.size, checksum, groups, clusters, placed.uploaded)
+            return survey._replace(tally=tally, uploaded=placed.uploaded)
 
-    def visit(self, function: Callable[[Part], T], batch: Batch) -> tuple[T, Array]:
+    def visit(self, function: Callable[[Part], T], batch: Batch) -> tuple[T, Checksum]:
         with naming(batch):
             data = self._data(batch)
-            checksum, data = _checksum(data.rows), place(data, self.backend)
+            assert self.shape is not None
+            n, *widths = self.shape
+            rows = data.rows
+            if batch.start + rows.size > n or [rows.n_features, rows.n_targets] != widths:
+                _refuse_other_rows()
+            labels = self._labels(batch, data)
+            own, data = self._checksum(batch, data, labels), place(data, self.backend)
             rows, library = data.rows, library_of(data.rows)
             if self.tag == "error_cov":
                 with library.on_device():
                     rows = rows._replace(tag=error_variances(batch.parts["error_cov"], data))
             elif self.tag is not None:
-                codes = self._recoded(batch, self.tag, data, self.clusters or {})
-                rows = rows._replace(tag=library.asarray(codes))
+                rows = rows._replace(tag=library.asarray(labels[self.tag].recoded(self.clusters)))
         rows = rows if self.targets is None else rows.targets(self.targets)
-        groups = partial(self._recoded, batch, "groups", data, self.groups or {})
         with library.scope():
-            return function(Part(rows, batch.start, groups)), checksum
+            part = Part(rows, batch.start, lambda: labels["groups"].recoded(self.groups))
+            return function(part), own
 
     def advance(self, step: Callable[[Any, Part], T], state: Any, batch: Batch) -> Any:
-        value, checksum = state or (None, 0.0)
+        value, earlier = state or (None, Checksum())
         value, own = self.visit(partial(step, value), batch)
-        return value, checksum + own
+        return value, earlier.then(own)
 
 
-def _checksum(rows: Rows) -> Array:
-    """Two sums that tell whether a later pass saw the same rows, in any order."""
-    library = library_of(rows)
-    with library.scope():
-        return np.array(library.to_host(sum_rows(_checksum_term, rows)), dtype=float)
-
-
-def _checksum_term(block: Rows) -> Array:
-    library = library_of(block)
-    x = library.widen(block.X) @ (library.zeros(block.n_features) + 1)
-    y = library.xp.sum(library.widen(block.Y), axis=1)
-    weight = 1.0 if block.weight is None else library.widen(block.weight)
-    return library.xp.stack([x @ (weight * x), y @ (weight * y)])
-
-
-def _merge_visits(merge: Callable[[T, T], T], a: Any, b: Any) -> tuple[T, Array]:
-    return merge(a[0], b[0]), a[1] + b[1]
+def _merge_visits(merge: Callable[[T, T], T], a: Any, b: Any) -> tuple[T, Checksum]:
+    return merge(a[0], b[0]), a[1].then(b[1])
 
 
 class Tallied(Source):
@@ -197,14 +215,21 @@ class Batched(Tallied):
                 raise ValueError("X has 0 sample(s) in all its partitions; pass at least one row")
             require_weight(survey.tally is not None)
             assert survey.tally is not None
-            header, groups, clusters = (
-                survey.tally.header,
-                _numbered(survey.groups),
-                _numbered(survey.clusters),
+            tally, sizes = survey.tally, total_counts(survey.groups)
+            self.reader = self.reader._replace(
+                header=tally.header,
+                groups=_numbered(sizes),
+                clusters=_numbered(total_counts(survey.clusters)),
+                shape=(survey.checksum.size, tally.n_features, tally.n_targets),
             )
-            self.reader = self.reader._replace(header=header, groups=groups, clusters=clusters)
-            self._survey = survey
+            self._survey = survey._replace(groups=(sizes,), clusters=())
         return self._survey
+
+    @property
+    def n_clusters(self) -> int:
+        """Those with weight."""
+        self.survey  # noqa: B018
+        return len(self.reader.clusters or ())
 
     @property
     def tally(self) -> Tally:
@@ -217,7 +242,7 @@ class Batched(Tallied):
 
     @property
     def size(self) -> int:
-        return self.survey.size
+        return self.survey.checksum.size
 
     @property
     def uploaded(self) -> bool:  # type: ignore[override]
@@ -225,7 +250,7 @@ class Batched(Tallied):
 
     def group_sizes(self) -> Indices:
         """In the order of their codes."""
-        counts, codes = self.survey.groups, self.reader.groups or {}
+        counts, codes = self.survey.groups[0], self.reader.groups or {}
         return np.array([counts[label] for label in sorted(codes, key=codes.__getitem__)])
 
     def targets(self, which: slice) -> Self:
@@ -238,13 +263,25 @@ class Batched(Tallied):
     def reduce(self, function: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
         expected = self.survey.checksum
         visit = partial(self.reader.visit, function)
-        total: T = _same_rows(self.runner.reduce(visit, partial(_merge_visits, merge)), expected)
+        total: T = self._checked(self.runner.reduce(visit, partial(_merge_visits, merge)), expected)
         return total
 
     def fold(self, step: Callable[[Any, Part], T]) -> T:
         expected = self.survey.checksum
-        state: T = _same_rows(self.runner.fold(partial(self.reader.advance, step)), expected)
+        state: T = self._checked(self.runner.fold(partial(self.reader.advance, step)), expected)
         return state
+
+    def _checked(self, found: tuple[T, Checksum] | None, expected: Checksum) -> T:
+        """The value of a later pass, if it read the rows of the first."""
+        if found is None or (found[1].size, found[1].plain) != (expected.size, expected.plain):
+            _refuse_other_rows()
+        if self.reader.ordered and found[1] != expected:
+            raise ValueError(
+                "the batches gave their rows in another order when they were read again, but HAC, "
+                "and folds that are not made of groups, go by the rows' positions; turn shuffling "
+                "off or seed it, or persist a shuffled Dask collection"
+            )
+        return found[0]
 
 
 def _numbered(labels: Any) -> dict[Any, int]:
@@ -256,10 +293,8 @@ def _numbered(labels: Any) -> dict[Any, int]:
     )
 
 
-def _same_rows(found: Any, expected: Array) -> Any:
-    if found is None or not np.allclose(found[1], expected, rtol=1e-6, atol=0):
-        raise ValueError(
-            "the batches gave other rows when they were read again; pass a function that returns "
-            "a fresh iterator over the same data each time, seeded if it is random"
-        )
-    return found[0]
+def _refuse_other_rows() -> NoReturn:
+    raise ValueError(
+        "the batches gave other rows when they were read again; pass a function that returns "
+        "a fresh iterator over the same data each time, seeded if it is random"
+    )

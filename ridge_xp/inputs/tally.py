@@ -9,6 +9,8 @@ from ..core.reduction import compact, reduce_rows
 from ..core.sums import OutOfRangeError
 from .data import Data, explain_out_of_range, require_targets
 from .header import Header
+from .integers import merge_roundings, require_harmless_rounding
+from .names import target_axis
 
 
 class Tally(NamedTuple):
@@ -55,6 +57,7 @@ class Tally(NamedTuple):
         return moments if intercept == self.centred else through_origin(moments)
 
     def reduction(self, intercept: bool) -> Reduction:
+        require_harmless_rounding(self.header.roundings)
         return Reduction(self.moments(intercept), None, self.ok)
 
     def plus(self, other: "Tally") -> "Tally":
@@ -81,7 +84,8 @@ def _order(wanted: tuple[str, ...] | None, found: tuple[str, ...] | None, count:
 
 def _joint_header(old: Tally, new: Tally) -> Header:
     a, b = old.header, new.header
-    for name, first, second in (("X", a.names, b.names), ("y", a.target_names, b.target_names)):
+    targets = (target_axis(header, 0).names for header in (a, b))
+    for name, first, second in (("X", a.names, b.names), ("y", *targets)):
         if first and second and first != second and set(first) != set(second):
             lacks, adds = sorted(set(first) - set(second)), sorted(set(second) - set(first))
             raise ValueError(
@@ -107,4 +111,6 @@ def _joint_header(old: Tally, new: Tally) -> Header:
         a.names or b.names,
         a.target_names or b.target_names,
         a.frame or b.frame,
+        a.response or b.response,
+        tuple(map(tuple, merge_roundings(a.roundings, b.roundings))),
     )

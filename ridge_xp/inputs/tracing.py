@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .._backend import NUMPY, Array, Library, Sparse, find_library, library_of, load
-from ..core.rows import Rows, sum_rows
 from .arrays import float_type
 
 
@@ -37,19 +36,8 @@ def to_library(value: Any, library: Library | None) -> Any:
 
 def require_no_truncation(values: Array, library: Library, what: str) -> None:
     """Of host `values` on their way to `library`."""
-    if library.wide != library.xp.float32 or library_of(values) is not NUMPY:
-        return
-    require_float_type(values.dtype == np.float64, library, what)
-    integers = values.dtype.kind in "iu" and values.ndim
-    if integers and sum_rows(_count_long, Rows(values if values.ndim == 2 else values[:, None])):
-        raise ValueError(
-            f"{what} has integers beyond 2**24, which the float32 of {library} would round; "
-            "subtract an offset, or run jax.config.update('jax_enable_x64', True)"
-        )
-
-
-def _count_long(block: Rows) -> Array:
-    return np.sum(np.abs(NUMPY.widen(load(block.X))) > 2**24)
+    if library.wide == library.xp.float32 and library_of(values) is NUMPY:
+        require_float_type(values.dtype == np.float64, library, what)
 
 
 def require_float_type(double: bool, library: Library, what: str) -> None:

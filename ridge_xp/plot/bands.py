@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._backend import Array
+from ..inputs.frames import require_same_index
 from . import drawing
 from .reading import (
     feature_column,
@@ -41,6 +42,7 @@ def predictions(
     `level`, `method` and `sample_weight` are those of `predict_interval`.
     """
     fit, index, targets = read_result(result, target)
+    require_same_index({"X": X, "y": y, "against": against, "sample_weight": sample_weight})
     level, rows, names = read_level(level), read_rows(fit, X), fit.feature_names
     predicted = host(rows.values)
     observed, ylabel = (None, "") if y is None else per_row(y, "y", rows, index, targets)

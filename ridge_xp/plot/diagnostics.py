@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from .._backend import Array, library_of
 from .._backend.distributions import normal_quantile
-from ..inputs.data import weights
+from ..inputs.frames import require_same_index
 from ..inputs.options import choice
 from ..results.result import RidgeResult
 from . import drawing
@@ -44,14 +44,16 @@ def residuals(
     """
     fit, index, targets = read_result(result, target)
     xlabel, ylabel = LABELS[choice(kind, "kind", LABELS)]
-    rows = read_rows(fit, X)
+    require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
+    rows = read_rows(fit, X, sample_weight)
     x, (observed, _) = host(rows.values), per_row(y, "y", rows, index, targets)
-    weight = weights(sample_weight, rows.values, rows)
-    weight = np.ones(len(x)) if weight is None else host(weight)
+    weight = np.ones(len(x)) if rows.weight is None else host(rows.weight)
     used = weight > 0
     x, values = x[used], (np.sqrt(weight) * (observed - x))[used]
     if kind != "fitted":
-        leverage = host(fit.leverage(X, sample_weight=sample_weight))[used]
+        # The mean training weight would hide that the fit's weights were left out.
+        given = 1.0 if sample_weight is None else sample_weight
+        leverage = host(fit.leverage(X, sample_weight=given))[used]
         values = _standardise(fit, values, leverage)
         known = ~np.isnan(values)
         x, values = (leverage if kind == "leverage" else x)[known], values[known]

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
-from narwhals.dependencies import is_pandas_like_dataframe
 
 from .._backend import NUMPY, Array, library_of, load
 from ..core.rows import Rows, map_rows
 from ..inputs.arrays import as_array, require_finite
-from ..inputs.frames import Table, read_table, require_aligned
+from ..inputs.data import ignore_unused
+from ..inputs.frames import Table, read_table
 from ..inputs.options import probability
+from ..inputs.unused_rows import zero_unused
 from ..results.result import RidgeResult
 from ..results.selection import Selection
 
@@ -117,9 +118,11 @@ def _column(block: Rows, j: int) -> Array:
     return load(block.X)[:, j]
 
 
-def read_rows(result: RidgeResult, X: Any) -> Table:
-    """The predictions, in the result's library, with X's index for checking per-row data."""
-    return Table(result.predict(X), index=X.index if is_pandas_like_dataframe(X) else None)
+def read_rows(result: RidgeResult, X: Any, sample_weight: Any = None) -> Table:
+    """The predictions, in the result's library, and the weights. Rows of weight 0 may hold NaN."""
+    with result._library.scope():
+        data = ignore_unused(result._new_data(X, None, sample_weight))
+        return Table(result._by_row(result._predict(data), data), weight=data.rows.weight)
 
 
 def per_row(
@@ -129,7 +132,6 @@ def per_row(
     if value is None:
         raise TypeError(f"{name} is None; pass one value for each row of X")
     table, n = read_table(value, name), rows.values.shape[0]
-    require_aligned(rows, table, name)
     values = as_array(table.values, name)
     if tuple(values.shape) not in ((n,), (n, targets)):
         columns = f", or a column for each of the {targets} targets" if targets > 1 else ""
@@ -138,6 +140,10 @@ def per_row(
             f"pass one value for each row{columns}"
         )
     values = values[:, target] if values.ndim == 2 else values
+    if rows.weight is not None:
+        values = zero_unused(
+            np.asarray(library_of(values).to_host(values), float), host(rows.weight)
+        )
     require_finite(values, name)
     label = table.names[target] if table.names else getattr(value, "name", None)
     return host(values), label if isinstance(label, str) else ""

@@ -141,7 +141,7 @@ class Fitted(Record):
             ),
             residuals=pick(model.residuals, 2),
         )
-        header = header._replace(has_targets=False, target_names=None)
+        header = header._replace(has_targets=False, target_names=None, response=None)
         return type(self)(model, self._layout._replace(header=header))
 
     def to_backend(self, backend: str) -> Self:
@@ -226,8 +226,8 @@ class Fitted(Record):
         """(rows, targets): y minus the fitted values, unweighted. See `keep_residuals`."""
         if self._state.residuals is None:
             raise AttributeError(
-                "this result keeps no residuals: by default only one fit of up to 16 targets to "
-                "rows in memory does, and no saved file; pass keep_residuals=True to the fit and "
+                "this result keeps no residuals: by default only one fit of up to 16 targets "
+                "held in memory does, and no saved file; pass keep_residuals=True to the fit and "
                 "residuals=True to save, or compute y - result.predict(X)"
             )
         return self._value(self._state.residuals, 1)

@@ -9,7 +9,9 @@ from ..core.limits import require_memory
 from ..core.points import predict
 from ..core.spread import covariance
 from ..inputs.arrays import parameter
-from ..inputs.data import Data, new_data, require_finite_rows
+from ..inputs.data import Data, ignore_unused, new_data, require_finite_rows
+from ..inputs.hypotheses import read_hypotheses
+from ..inputs.names import by_name, feature_axis, is_series, target_axis
 from ..inputs.options import choice, flag, probability
 from .fitted import Fitted
 from .lazy import by_partition
@@ -130,8 +132,13 @@ class RidgeResult(Fitted):
 
     @numeric
     def bias(self, beta: Any, include_intercept: bool = False) -> Array:
-        """E β̂ − β if the true slopes are `beta`, of shape (features,) or (targets, features)."""
+        """E β̂ − β if the true slopes are `beta`, of shape (features,) or (targets, features).
+
+        A dict, a series or a data frame is matched by name.
+        """
         _, k, p = self._state.coef.shape
+        header = self._layout.header
+        beta = by_name(beta, "beta", feature_axis(header, p), target_axis(header, k))
         slopes = parameter(beta, "beta", self._library, signed=True)
         if tuple(slopes.shape) not in ((p,), (k, p)):
             raise ValueError(
@@ -146,16 +153,12 @@ class RidgeResult(Fitted):
         """Test `R @ coefficients = value`, debiased so that it holds its level at any alpha.
 
         `R` has a row for each hypothesis and a column for each feature, or one more, first, for the
-        intercept. It may also be feature names, to test those coefficients together.
+        intercept. It may also be feature names, to test those coefficients together. A dict, a
+        series or a data frame is matched by name, with 0 for the features that it leaves out.
         """
         library = self._library
-        contrasts = self._contrasts(R)
-        values = parameter(value, "value", library, signed=True)
-        if tuple(values.shape) not in ((), (contrasts.shape[0],)):
-            raise ValueError(
-                f"value has shape {tuple(values.shape)} but R has {contrasts.shape[0]} row(s); "
-                "pass one number, or one for each row"
-            )
+        features = feature_axis(self._layout.header, self.n_features, 0.0)
+        contrasts, values = read_hypotheses(R, value, features, self.fit_intercept, library)
         self._method("debiased")
         test = wald.test_contrasts(self._inference, contrasts, library.xp.reshape(values, (-1,)))
         if library.known(test.contradictory | (test.rank == 0)):
@@ -171,32 +174,12 @@ class RidgeResult(Fitted):
         df = (self._answer(test.rank[None, None]), self._answer(library.zeros(1, 1) + test.df))
         return WaldTest(self._answer(test.statistic), df, self._answer(test.p_value))
 
-    def _contrasts(self, R: Any) -> Array:
-        """(hypotheses, 1 + p)"""
-        library, p = self._library, self.n_features
-        xp = library.xp
-        names = [R] if isinstance(R, str) else R
-        if isinstance(names, list | tuple) and names and all(isinstance(x, str) for x in names):
-            place = {name: j for j, name in enumerate(self.feature_names)}
-            for name in names:
-                if name not in place:
-                    raise ValueError(f"R names {name!r}, which is not a feature; see feature_names")
-            R = library.asarray([place[name] for name in names])[:, None] == library.arange(p)
-        matrix = parameter(R, "R", library, signed=True)
-        widths = (p, p + self.fit_intercept)
-        if matrix.ndim not in (1, 2) or matrix.shape[-1] not in widths or 0 in matrix.shape:
-            raise ValueError(
-                f"R has shape {tuple(matrix.shape)}; give it a row for each hypothesis and a "
-                f"column for each of the {p} features"
-            )
-        matrix = xp.reshape(matrix, (-1, matrix.shape[-1]))
-        return xp.concat([library.zeros(matrix.shape[0], p + 1 - matrix.shape[1]), matrix], axis=1)
-
     # New rows
 
     def _new_data(self, X: Any, y: Any = None, sample_weight: Any = None) -> Data:
         formula = self._layout.formula
-        X = X if formula is None else formula.design(X)
+        if formula is not None:
+            X = formula.design(X.to_frame().T.infer_objects() if is_series(X) else X)
         return new_data(X, y, sample_weight, self._state, self._layout.header)
 
     def _by_row(self, values: Array, data: Data, probe: Array = None) -> Array:
@@ -216,7 +199,10 @@ class RidgeResult(Fitted):
     @by_partition
     @numeric
     def predict(self, X: Any) -> Array:
-        """(rows, targets). The columns of a data frame are matched by name."""
+        """(rows, targets). The columns of a data frame are matched by name.
+
+        A series or a dict of numbers that names the features is one row.
+        """
         data = self._new_data(X)
         return self._by_row(self._predict(data), data)
 
@@ -224,7 +210,8 @@ class RidgeResult(Fitted):
     @numeric
     def predict_variance(self, X: Any, kind: str = "mean", *, sample_weight: Any = None) -> Array:
         """The variance of the estimated `"mean"` at each row, or of the error in predicting a
-        future `"observation"` of the given weight. It leaves out the shrinkage bias."""
+        future `"observation"` of the given weight, by default the mean training weight.
+        It leaves out the shrinkage bias."""
         data, inference = self._new_data(X, None, sample_weight), self._inference
         rule = inference.rule("textbook")
         return self._by_row(
@@ -245,7 +232,10 @@ class RidgeResult(Fitted):
         method: str = "auto",
         sample_weight: Any = None,
     ) -> Array:
-        """(rows, targets, 2): bounds for a future `"observation"`, or for the `"mean"` response."""
+        """(rows, targets, 2): bounds for a future `"observation"`, or for the `"mean"` response.
+
+        An observation with no `sample_weight` has the mean training weight.
+        """
         tail = 1 - probability(level, "level", self._library, "0.95")
         observation, method = _is_observation(kind), self._method(method)
         data = self._new_data(X, None, sample_weight)
@@ -258,8 +248,11 @@ class RidgeResult(Fitted):
     @by_partition
     @numeric
     def leverage(self, X: Any, *, sample_weight: Any = None) -> Array:
-        """`w z'(G + αF)⁻¹z` for each row: on the training rows and weights, H's diagonal."""
-        data = self._new_data(X, None, sample_weight)
+        """`w z'(G + αF)⁻¹z` for each row: on the training rows and weights, H's diagonal.
+
+        Without `sample_weight`, w is the mean training weight.
+        """
+        data = ignore_unused(self._new_data(X, None, sample_weight))
         return self._by_row(prediction.leverage(self._inference, data.rows, data.dtype), data)
 
     @numeric

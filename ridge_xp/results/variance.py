@@ -1,5 +1,6 @@
 """`VarianceAnalysis`: what ridge does to variance and bias on a design, before any y is seen."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..core.limits import require_memory
 from ..inputs.arrays import as_array, float_type, parameter
 from ..inputs.frames import read_table
 from ..inputs.header import Header
+from ..inputs.names import by_name, feature_axis, is_series
 from ..inputs.options import alpha_grid
 from .record import Record, numeric
 from .report import MOST_ROWS, Section, Summary, gap_row, number, shown
@@ -26,7 +28,7 @@ class VarianceAnalysis(Record):
 
     Made by `variance_analysis` or `from_eigenvalues`. There are min(n, p) directions; any others
     have no variance and are lost entirely to bias. A grid of alphas adds a leading axis.
-    Points `x0` are one vector or a matrix of rows.
+    Points `x0` are one vector or a matrix of rows. Dicts, series and frames are matched by name.
     """
 
     _state: Design
@@ -66,7 +68,13 @@ class VarianceAnalysis(Record):
         """(count, p), and whether the user gave a single vector."""
         state = self._state
         p = (state.eigenvalues if state.directions is None else state.directions).shape[0]
-        values = as_array(read_table(value, name, self._layout.header.names).values, name)
+        header = self._layout.header
+        if name == "beta" or isinstance(value, Mapping | list | tuple) or is_series(value):
+            # A point may be a row of a frame that has other columns too.
+            value = by_name(
+                value, name, feature_axis(header, p)._replace(allows_others=name == "x0")
+            )
+        values = as_array(read_table(value, name, header.names).values, name)
         values = parameter(values, name, self._library, signed=True)
         if values.ndim > 2 or (values.shape[-1] if values.ndim else 1) != p:
             raise ValueError(
