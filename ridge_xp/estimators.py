@@ -8,11 +8,12 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from . import functions
 from ._backend import Array
 from .inputs.data import MODEL_OPTIONS, ROW_OPTIONS, require_width
-from .inputs.formulas import column_or, read_formula
+from .inputs.formulas import Formula, column_or, read_formula
 from .results.moments import Moments
 from .results.result import RidgeResult
 from .results.selection import Selection
@@ -39,6 +40,8 @@ def _value(name: str) -> Any:
 
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    formula: str | None
+    row_data: dict[str, str] | None
     _training: Training
     _OPTIONS: tuple[str, ...]
     _solve: Callable[..., RidgeResult | Selection]
@@ -49,7 +52,19 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = tags.input_tags.sparse = True
+        tags.target_tags.required = self.formula is None
         return tags
+
+    def get_metadata_routing(self) -> Any:
+        """The per-row data to route here. Unless it is set, `groups` is what `cv` asks for."""
+        request = super().get_metadata_routing()
+        if request.fit.requests["groups"] is None:
+            splitter = get_routing_for_object(getattr(self, "cv", None))
+            wanted = splitter.split.requests.get("groups", False)
+            # Groups are also the default clusters, so then the user must say which is meant.
+            if wanted or self._options(None)["cov_type"] != "cluster":
+                request.fit.add_request(param="groups", alias=wanted)
+        return request
 
     @property
     def _trained(self) -> Training:
@@ -57,8 +72,25 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
         return self._training
 
-    def _options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._OPTIONS}
+    def _options(self, formula: Formula | None) -> dict[str, Any]:
+        options = {name: getattr(self, name) for name in self._OPTIONS}
+        return (
+            options if formula is None or formula.intercept else options | {"fit_intercept": False}
+        )
+
+    def _rows(self, data: Any, **given: Any) -> dict[str, Any]:
+        """The per-row data of a fit. With a formula, a string names a column of `data`."""
+        named = self.row_data or {}
+        if not isinstance(named, dict) or not set(named) <= set(ROW_OPTIONS):
+            raise ValueError(f"row_data is {named!r}; pass a dict whose keys are in {ROW_OPTIONS}")
+        if self.formula is None:
+            if named:
+                raise ValueError(
+                    "row_data names columns, which needs a formula; set one or drop it"
+                )
+            return given
+        rows = named | {name: x for name, x in given.items() if x is not None}
+        return {name: column_or(x, name, data) for name, x in rows.items()}
 
     def fit(
         self,
@@ -70,10 +102,16 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         clusters: Any = None,
         error_cov: Any = None,
     ) -> Self:
-        """Fit the model, forgetting any earlier rows. The arguments are those of `ridge_xp.fit`."""
-        rows = {"groups": groups, "clusters": clusters, "error_cov": error_cov}
-        outcome = self._solve(X, y, sample_weight=sample_weight, **rows, **self._options())
-        self._training = Training(outcome)
+        """Fit the model, forgetting any earlier rows. The arguments are those of `ridge_xp.fit`.
+
+        With a formula, X is the raw frame, y may be left out, and per-row data may name a column.
+        """
+        rows = self._rows(
+            X, sample_weight=sample_weight, groups=groups, clusters=clusters, error_cov=error_cov
+        )
+        formula, X, y = (None, X, y) if self.formula is None else read_formula(self.formula, X, y)
+        outcome = self._solve(X, y, **rows, **self._options(formula))
+        self._training = Training(outcome, formula=formula)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -83,9 +121,25 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         classic one, and alpha is chosen by GCV or REML.
         """
         earlier = self._training if self.__sklearn_is_fitted__() else None
+        rows = self._rows(X, sample_weight=sample_weight)
+        for name in rows.keys() - {"sample_weight"}:
+            raise ValueError(
+                f"partial_fit keeps only moments; drop {name} from row_data, or use fit"
+            )
+        formula = None
         if earlier is not None:
             _require_width(self, X)
-        self._training = extended(earlier, X, y, sample_weight, deepcopy(self._options()))
+            formula = earlier.formula
+            if self.formula != (formula and formula.text):
+                raise ValueError(
+                    "formula has changed since the earlier rows; call fit to start again"
+                )
+            if formula is not None:
+                X, y = formula.design(X), formula.targets(X, y)
+        elif self.formula is not None:
+            formula, X, y = read_formula(self.formula, X, y)
+        options = deepcopy(self._options(formula))
+        self._training = extended(earlier, formula, X, y, rows.get("sample_weight"), options)
         return self
 
     @classmethod
@@ -94,13 +148,14 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
         Every level of a category gets a coefficient, so the fit does not depend on their order.
         `options` are those of the constructor and of `fit`; per-row data may be a column's name.
+        The model keeps the formula as `formula`, and those names as `row_data`, for later fits.
         """
-        terms, X, y, intercept = read_formula(formula, data)
-        rows = {name: column_or(options.pop(name, None), name, data) for name in ROW_OPTIONS}
-        if options.setdefault("fit_intercept", intercept) and not intercept:
+        rows = {name: options.pop(name, None) for name in ROW_OPTIONS}
+        named = {name: x for name, x in rows.items() if isinstance(x, str)}
+        model = cls(formula=formula, **{"row_data": named or None} | options).fit(data, **rows)
+        if not model.result_.fit_intercept and options.get("fit_intercept"):
             raise ValueError("fit_intercept is True but formula removes the intercept; drop either")
-        model = cls(**options).fit(X, y, **rows)
-        model._training = Training(model._training.outcome, formula=terms)
+        model.set_params(fit_intercept=model.result_.fit_intercept)
         return model
 
     @property
@@ -159,9 +214,12 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         _require_width(self, X)
         return self.result_.predict(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over targets."""
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R², averaged over targets. With a formula, y may be left out."""
         _require_width(self, X)
+        if (formula := self._trained.formula) is not None:
+            y = formula.targets(X, y, scoring=True)
+            sample_weight = column_or(sample_weight, "sample_weight", X)
         scores = self.result_.score_targets(X, y, sample_weight=sample_weight)
         return float(self.result_._library.to_host(scores).mean())
 
@@ -182,6 +240,7 @@ class Ridge(_Regressor):
     """Ridge regression with inference. The options are those of `ridge_xp.fit`.
 
     After `fit`, `result_` is the `RidgeResult`, whose values and methods are also here.
+    For `formula` and `row_data`, see `from_formula`.
     """
 
     _OPTIONS = ("alpha", *MODEL_OPTIONS)
@@ -201,6 +260,8 @@ class Ridge(_Regressor):
         keep_residuals: bool | None = None,
         backend: str | None = None,
         progress: bool = True,
+        formula: str | None = None,
+        row_data: dict[str, str] | None = None,
     ) -> None:
         _store(self, locals())
 
@@ -209,6 +270,7 @@ class RidgeCV(_Regressor):
     """Ridge regression that chooses its alpha. The options are those of `ridge_xp.select`.
 
     After `fit`, `selection_` is the `Selection` and `result_` is the fit at the best alpha.
+    For `formula` and `row_data`, see `from_formula`.
     """
 
     _OPTIONS = ("alphas", "cv", "scoring", "alpha_per_target", *MODEL_OPTIONS)
@@ -231,6 +293,8 @@ class RidgeCV(_Regressor):
         keep_residuals: bool | None = None,
         backend: str | None = None,
         progress: bool = True,
+        formula: str | None = None,
+        row_data: dict[str, str] | None = None,
     ) -> None:
         _store(self, locals())
 

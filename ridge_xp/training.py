@@ -1,5 +1,6 @@
 """What an estimator has learnt. It is replaced whole, so a failed call changes nothing."""
 
+from threading import Lock
 from typing import Any
 
 from . import functions
@@ -8,6 +9,7 @@ from .inputs.batch_splits import read_batch_cv
 from .inputs.batches import length
 from .inputs.data import MODEL_OPTIONS, Options, has_weight, training_data
 from .inputs.formulas import Formula
+from .inputs.frames import Table
 from .inputs.header import Header
 from .inputs.options import alpha_grid, check_choices, make_problem, per_target
 from .inputs.reading import NO_CV, refuse_second_pass
@@ -32,13 +34,19 @@ class Training:
         self.outcome, self.moments, self.options, self.formula = outcome, moments, options, formula
         if outcome is not None and formula is not None:
             self.outcome = outcome._with_formula(formula)
+        self._solving = Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Training, (self.outcome, self.moments, self.options, self.formula)
 
     def solved(self) -> RidgeResult | Selection:
-        if self.outcome is None:
-            assert self.options is not None
-            solve = functions.fit if "alpha" in self.options else functions.select
-            self.outcome = solve(self.moments, **self.options)._with_formula(self.formula)
-        return self.outcome
+        """The outcome, which is computed once however many threads ask."""
+        with self._solving:
+            if self.outcome is None:
+                assert self.options is not None
+                solve = functions.fit if "alpha" in self.options else functions.select
+                self.outcome = solve(self.moments, **self.options)._with_formula(self.formula)
+            return self.outcome
 
     @property
     def result(self) -> RidgeResult:
@@ -68,15 +76,18 @@ class Training:
 
 
 def extended(
-    earlier: Training | None, X: Any, y: Any, sample_weight: Any, options: dict[str, Any]
+    earlier: Training | None,
+    formula: Formula | None,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    options: dict[str, Any],
 ) -> Training:
     """The training with more rows. Whatever the solve would refuse is refused now."""
     shared = Options(**{name: options[name] for name in MODEL_OPTIONS})
     check_choices(shared)
     refuse_second_pass(shared, options.get("cv", NO_CV), "partial_fit keeps only moments")
-    formula = None if earlier is None else earlier.formula
     pieces = [] if earlier is None else [earlier.all_moments()]
-    X = X if formula is None else formula.design(X)
     if not (pieces and _is_void(X, y, sample_weight)):
         how = {"backend": shared.backend, "progress": shared.progress}
         pieces.append(functions.moments(X, y, sample_weight=sample_weight, **how))
@@ -98,6 +109,6 @@ def _is_void(X: Any, y: Any, sample_weight: Any) -> bool:
     """Whether a batch has no rows, or none with weight."""
     if y is None or is_dask(X) or (not hasattr(y, "__len__") and not hasattr(y, "shape")):
         return False
-    if length(X) == length(y) == 0:
+    if all(length(x.values if isinstance(x, Table) else x) == 0 for x in (X, y)):
         return True
     return sample_weight is not None and not has_weight(training_data(X, y, sample_weight).rows)

@@ -3,13 +3,17 @@
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from copy import deepcopy
+from threading import Barrier, BrokenBarrierError
 
 import numpy as np
 import pytest
 from samples import basic
 from sklearn import config_context, linear_model
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -86,3 +90,37 @@ def test_a_fit_imports_nothing_heavy():
         "print([m for m in ('sklearn', 'scipy', 'jax', 'torch', 'cupy') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+@pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
+@pytest.mark.parametrize("inner", [GroupKFold(3), KFold(3)])
+def test_groups_reach_the_splitter_that_asks_for_them(inner):
+    (X, y), params = basic(), {"groups": np.arange(100) % 7}
+    scores = []
+    with config_context(enable_metadata_routing=True):
+        for model in (rx.RidgeCV, linear_model.RidgeCV):
+            search = model([0.1, 10, 1000], cv=inner, scoring="neg_mean_squared_error")
+            found = cross_validate(make_pipeline(search), X, y, cv=GroupKFold(2), params=params)
+            scores.append(found["test_score"])
+            if isinstance(inner, GroupKFold):
+                scores[-1] = np.r_[scores[-1], search.fit(X, y, **params).coef_]
+    np.testing.assert_allclose(*scores)
+
+
+def test_two_threads_share_one_solve(monkeypatch):
+    X, y = basic()
+    model, solves, fit = rx.Ridge().partial_fit(X, y), [], rx.fit
+    copies, both = (deepcopy(model), pickle.loads(pickle.dumps(model))), Barrier(2)
+
+    def counted(*args, **kwargs):
+        solves.append(1)
+        with suppress(BrokenBarrierError):
+            both.wait(0.2)  # A second thread that could also solve has the time to start.
+        return fit(*args, **kwargs)
+
+    monkeypatch.setattr("ridge_xp.functions.fit", counted)
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(lambda _: model.coef_, range(2)))
+    assert len(solves) == 1
+    for coef in found + [copy.coef_ for copy in copies]:
+        np.testing.assert_allclose(coef, fit(X, y).coefficients)

@@ -7,6 +7,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.inspection import permutation_importance
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 import ridge_xp as rx
 
@@ -83,7 +87,7 @@ def test_levels_are_the_same_however_they_are_held(tmp_path):
 def test_many_levels_stay_sparse(monkeypatch):
     data = pd.DataFrame({"shop": np.arange(200) % 50, "y": RNG.normal(size=200)})
     expected = rx.Ridge.from_formula("y ~ C(shop)", data).predict(data)
-    monkeypatch.setattr("ridge_xp.inputs.formulas.DENSE_ELEMENTS", 0)
+    monkeypatch.setattr("ridge_xp.inputs.formulas.matrix.DENSE_ELEMENTS", 0)
     model = rx.Ridge.from_formula("y ~ C(shop)", data)
     assert model.solver_ == "cg"
     np.testing.assert_allclose(model.predict(data), expected)
@@ -114,7 +118,7 @@ def test_bad_new_rows(new, message):
     [
         ("x + w", {}, "write it as"),
         ("y ~ x +* (", {}, "cannot be read"),
-        ("y ~ 1", {}, "no features"),
+        ("y ~ 0", {}, "no terms"),
         ("y ~ age", {}, "'age', which is not a column"),
         ("region ~ x", {}, "response 'region' holds"),
         ("y ~ np.log(x - 3)", {}, "NaN at row .*np.log"),
@@ -141,3 +145,69 @@ def test_a_plot_reads_a_raw_frame_through_the_formula():
     model = rx.Ridge.from_formula("y ~ np.log(x) + region", DATA)
     ax = rx.plot.predictions(model, DATA, against="np.log(x)", ax=Figure().subplots())
     np.testing.assert_allclose(ax.lines[0].get_xdata(), np.sort(np.log(DATA["x"])))
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, pa.table])
+@pytest.mark.parametrize("model", [rx.Ridge, rx.RidgeCV])
+def test_a_model_keeps_its_formula_and_its_named_columns(kind, model):
+    data, y = kind(DATA), DATA["y"].to_numpy()
+    options = {"sample_weight": "w", "clusters": "grade", "cov_type": "cluster"}
+    options |= {"alphas": [2.0]} if model is rx.RidgeCV else {"alpha": 2.0}
+    fitted = model.from_formula("y ~ x + region - 1", data, **options)
+    for twin in (clone(fitted).fit(data, y), pickle.loads(pickle.dumps(fitted)).fit(data)):
+        np.testing.assert_allclose(twin.standard_errors(), fitted.standard_errors())
+        assert twin.score(data) == fitted.score(data, y)
+    design, expected = np.c_[DATA["x"], INDICATORS], []
+    for train, test in KFold(3).split(y):
+        plain = linear_model.Ridge(2, fit_intercept=False)
+        plain.fit(design[train], y[train], DATA["w"][train])
+        expected.append(plain.score(design[test], y[test]))
+    np.testing.assert_allclose(cross_val_score(fitted, data, y, cv=3), expected)
+    np.testing.assert_allclose(cross_val_score(fitted, data, cv=3), expected)
+
+
+def test_a_search_over_formulas():
+    data = DATA.assign(y=np.log(DATA["x"]) + 1)
+    formulas = ["y ~ x", "y ~ np.log(x) - 1", "y ~ np.log(x)"]
+    search = GridSearchCV(rx.Ridge(0), {"formula": formulas}).fit(data, data["y"])
+    assert search.best_params_ == {"formula": "y ~ np.log(x)"}
+    np.testing.assert_allclose(search.predict(data[["x"]]), data["y"])
+
+
+def test_y_and_the_response_must_agree():
+    model = rx.Ridge.from_formula("np.log(w) ~ x", DATA)
+    before, logs = model.coef_, np.log(DATA["w"])
+    for method in (model.fit, model.partial_fit, model.score):
+        with pytest.raises(ValueError, match="y differs from the response"):
+            method(DATA, DATA["w"])
+    assert model.score(DATA, logs) == pytest.approx(model.r_squared)
+    np.testing.assert_allclose(model.fit(DATA, logs).coef_, before)
+    np.testing.assert_allclose(model.fit(DATA[["x"]], logs).coef_, before)
+    np.testing.assert_allclose(rx.Ridge(formula="~ x").fit(DATA, logs).coef_, before)
+
+
+def test_shuffling_the_response_column_does_not_change_a_score():
+    model = rx.Ridge.from_formula("y ~ x", DATA)
+    found = permutation_importance(model, DATA[["x", "y"]], DATA["y"], n_repeats=1, random_state=0)
+    assert found.importances_mean[0] != 0 == found.importances_mean[1]
+
+
+def test_partial_fit_reads_batches_through_the_formula():
+    whole = rx.Ridge.from_formula("y ~ x + region - 1", DATA, sample_weight="w")
+    model = clone(whole).set_params(fit_intercept=True)
+    for rows in (slice(10), slice(0), slice(10, 11), slice(11, None)):
+        model.partial_fit(DATA[rows])
+    np.testing.assert_allclose(model.predict(DATA), whole.predict(DATA))
+    with pytest.raises(ValueError, match="formula has changed"):
+        model.set_params(formula="y ~ x").partial_fit(DATA)
+
+
+def test_a_level_that_a_fold_lacks():
+    data = DATA.assign(g=pd.Categorical(["rare"] + ["common"] * 29))
+    with pytest.raises(ValueError, match=r"'g' has the unseen level.*rare.*levels="):
+        cross_val_score(rx.Ridge(formula="y ~ x + g"), data, error_score="raise")
+    listed = rx.Ridge(formula="y ~ x + C(g, levels=['common', 'rare'])")
+    design = np.c_[data["x"], pd.get_dummies(data["g"])]
+    np.testing.assert_allclose(
+        cross_val_score(listed, data), cross_val_score(linear_model.Ridge(), design, data["y"])
+    )

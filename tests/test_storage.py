@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from samples import SHAPES, SLOPES, W, X, answers, assert_same, on, problem, v, w, y, y2
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, RepeatedKFold
 
@@ -160,6 +161,9 @@ def test_what_cannot_be_saved(tmp_path):
         rx.save("a", rx.fit(X, y))
     with pytest.raises(TypeError, match=r"holds a function.*set_params"):
         rx.save(rx.RidgeCV(scoring=lambda *_: 1.0).fit(X, y), tmp_path / "a")
-    with pytest.raises(ValueError, match="compute it as a column"):
-        rx.save(rx.Ridge.from_formula("y ~ I(a.abs())", FRAME), tmp_path / "a")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_formula_of_format_1_survives_a_refit():
+    model = rx.load(Path(__file__).parent / "format_1" / "formula.npz")
+    np.testing.assert_allclose(clone(model).fit(FRAME, y).coef_, model.coef_)

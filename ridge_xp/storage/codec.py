@@ -20,6 +20,7 @@ from ..core.penalty import Penalty
 from ..core.robust import Sandwich
 from ..core.spectrum import Basis, Spectrum
 from ..inputs.formulas import Formula
+from ..inputs.formulas.terms import read_tokens
 from ..inputs.header import Header
 from ..results.fitted import Layout
 from ..results.moments import Moments, MomentsLayout
@@ -27,7 +28,7 @@ from ..results.record import Record
 from ..results.result import RidgeResult
 from ..results.selection import Scores, Selection, SelectionLayout
 from ..training import Training
-from .expressions import require_harmless
+from .formulas import read_stored
 
 TUPLES: dict[str, Any] = {
     "basis": Basis,
@@ -47,6 +48,10 @@ RECORDS: dict[str, Any] = {"moments": Moments, "result": RidgeResult, "selection
 NAMES = {kind: name for name, kind in (TUPLES | RECORDS).items()}
 GRADIENT_FIELDS = ("coupling", "nudge", "pull", "stray")
 ESTIMATORS = ("Ridge", "RidgeCV")
+SPLITTERS = {"KFold", "LeaveOneOut", "LeavePOut", "RepeatedKFold", "ShuffleSplit"}
+SPLITTERS |= {"GroupKFold", "GroupShuffleSplit", "LeaveOneGroupOut", "LeavePGroupsOut"}
+SPLITTERS |= {"RepeatedStratifiedKFold", "StratifiedGroupKFold", "StratifiedKFold"}
+SPLITTERS |= {"PredefinedSplit", "StratifiedShuffleSplit", "TimeSeriesSplit"}
 
 
 def portable(model: Any) -> Any:
@@ -94,13 +99,12 @@ class Encoder:
                 [(csr.data, csr.indices, csr.indptr), csr.shape, value.left, value.right]
             )
         if isinstance(value, Formula):
-            require_harmless(value)
             return "formula", self._fields(asdict(value))
         if isinstance(value, Training):
             return "training", self([value.outcome, value.moments, value.options, value.formula])
         if module == "ridge_xp.estimators":
             return kind.__name__, self([value.get_params(deep=False), value._training])
-        if module == "sklearn.model_selection._split":
+        if module == "sklearn.model_selection._split" and kind.__name__ in SPLITTERS:
             return "splitter", self([kind.__name__, _splitter_arguments(value)])
         if isinstance(value, tuple | range):
             return "tuple", self(list(value))
@@ -137,7 +141,7 @@ class Decoder:
             return self.arrays[value] if kind == "array" else self.arrays[value][()]
         if kind in TUPLES or kind == "formula":
             fields = {name: self(x) for name, x in value.items()}
-            return TUPLES[kind](**fields) if kind in TUPLES else require_harmless(Formula(**fields))
+            return TUPLES[kind](**fields) if kind in TUPLES else read_stored(fields)
         return _build(kind, self(value))
 
 
@@ -148,19 +152,17 @@ def _build(kind: str, parts: list[Any]) -> Any:
         options, training = parts
         if options["backend"] in ("cupy", "jax", "torch") and not find_spec(options["backend"]):
             options["backend"] = "auto"
+        if options.setdefault("formula", training.formula and training.formula.text) is not None:
+            read_tokens(options["formula"])
         model = getattr(estimators, kind)(**options)
         model._training = training
         return model
     if kind == "splitter":
         from sklearn import model_selection
 
-        splitter = getattr(model_selection, parts[0])
-        if (
-            not isinstance(splitter, type)
-            or splitter.__module__ != "sklearn.model_selection._split"
-        ):
-            raise TypeError(parts[0])
-        return splitter(**parts[1])
+        if parts[0] not in SPLITTERS:
+            raise TypeError(f"{parts[0]} is not a splitter")
+        return getattr(model_selection, parts[0])(**parts[1])
     if kind == "sparse":
         matrix = NUMPY.csr_matrix(*parts[:2])
         matrix.check_format()  # Compiled code trusts the indices.

@@ -72,6 +72,7 @@ def load(file: str | os.PathLike[str] | IO[bytes]) -> Any:
 
 
 _DAMAGE = (
+    ArithmeticError,
     AttributeError,
     EOFError,
     LookupError,

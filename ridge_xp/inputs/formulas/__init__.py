@@ -1,0 +1,10 @@
+"""Model formulas: from text and a data frame to the columns of X and y.
+
+formulaic expands the terms and supplies the splines and scalings. The expressions inside terms are
+evaluated here, from a list of operations that act on each row alone, and never by `eval`.
+"""
+
+from .columns import column_or
+from .formula import Formula, read_formula
+
+__all__ = ["Formula", "column_or", "read_formula"]

@@ -1,0 +1,112 @@
+"""Applying the allowed operations to the columns of one frame, with arithmetic in floats."""
+
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .columns import as_frame, decoded, holds_labels, read_column
+from .levels import as_level, positions
+from .operations import FUNCTIONS, Operation
+
+if TYPE_CHECKING:
+    from .formula import Formula
+
+
+class Scope:
+    """A frame under a formula. While `learning`, what the formula must remember is added to it."""
+
+    def __init__(self, formula: "Formula", data: Any, learning: bool = False) -> None:
+        self.formula, self.frame, self.learning = formula, as_frame(data), learning
+        self.labels = {str(label): label for label in self.frame.columns}
+        self.columns: dict[str, Any] = {}
+
+    def column(self, name: str) -> Any:
+        """A column as a pandas Series, of the kind that the fit saw."""
+        if name not in self.columns:
+            column = read_column(self.frame, self.labels[name], name)
+            if self.learning:
+                self.formula.variables[name] = holds_labels(column)
+            elif not self.formula.variables[name] and holds_labels(column := decoded(column)):
+                raise ValueError(
+                    f"column {name!r} holds labels, but was fitted as numbers or dates; convert it"
+                )
+            self.columns[name] = column
+        return self.columns[name]
+
+    def apply(
+        self, operation: Operation, arguments: dict[str, Any], n_positional: int, text: str | None
+    ) -> Any:
+        """Call an operation. `text` is the key of its state, if it has one."""
+        import pandas as pd
+
+        names = [name for name in operation.operands.split() if name in arguments]
+        given = [arguments[name] for name in names]
+        arguments = arguments | dict(zip(names, self._operands(operation, given), strict=True))
+        items = list(arguments.items())
+        keywords = dict(items[n_positional:])
+        if text is not None:
+            states = self.formula.transforms
+            keywords["_state"] = (
+                states.setdefault(text, {}) if self.learning else deepcopy(states[text])
+            )
+        # formulaic's exp10, which release 0.1.0 called, is x to the power of 10.
+        if self.formula.legacy and operation is FUNCTIONS["exp10"]:
+            return items[0][1] ** 10
+        value = operation.call(*(x for _, x in items[:n_positional]), **keywords)
+        if isinstance(value, np.ndarray) and value.ndim == 1:
+            return pd.Series(value)
+        whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+        return int(value) if whole else value  # An option such as a degree must stay an integer.
+
+    def _operands(self, operation: Operation, values: list[Any]) -> list[Any]:
+        if operation.takes == "unchanged":
+            return values
+        if operation.takes == "ranks":
+            values = self._ranked(values)
+        values = [decoded(x) for x in values]
+        if operation.takes == "booleans":
+            values = [_booleans(x) for x in values]
+        elif operation.call is np.add and all(map(_is_text, values)):
+            return [x if isinstance(x, str) else x.astype(object) for x in values]
+        elif operation.takes == "numbers":
+            values = [self._numbers(x) for x in values]
+        if any(getattr(x, "ndim", 0) == 2 for x in values):
+            # Beside a basis such as poly(x, 2), a column must still run along the rows.
+            return [np.asarray(x)[:, None] if getattr(x, "ndim", 0) == 1 else x for x in values]
+        return values
+
+    def _numbers(self, x: Any) -> Any:
+        if _is_text(x):
+            raise ValueError("it does arithmetic on labels; convert them with .astype(float)")
+        if isinstance(x, int):
+            return float(x)
+        kinds = "iuf" if self.formula.legacy else "biuf"
+        return x.astype(np.float64) if hasattr(x, "dtype") and x.dtype.kind in kinds else x
+
+    def _ranked(self, values: list[Any]) -> list[Any]:
+        """The sides of an inequality, as ranks if one is a column with ordered levels."""
+        import pandas as pd
+
+        orders = self.formula.orders
+        for name, column in self.columns.items():
+            if not any(column is x for x in values):
+                continue
+            if self.learning and getattr(column.dtype, "ordered", False):
+                orders[name] = [as_level(x) for x in column.dtype.categories]
+            if name in orders:
+                sides = [pd.Series(x, index=column.index) for x in values]
+                return [pd.Series(positions(x, orders[name], f"column {name!r}")) for x in sides]
+        if any(not isinstance(x, str) and _is_text(decoded(x)) for x in values):
+            raise ValueError("its labels have no order; make the column an ordered categorical")
+        return values
+
+
+def _is_text(x: Any) -> bool:
+    return isinstance(x, str) or (hasattr(x, "iloc") and holds_labels(x))
+
+
+def _booleans(x: Any) -> Any:
+    if not np.isin(x, (0, 1)).all():
+        raise ValueError("&, |, ^ and ~ take true or false; put each comparison in brackets")
+    return x != 0
