@@ -50,6 +50,7 @@ def levels(model):
     [
         "np.log(x) + np.where(z > 0, x, 0) + np.clip(z, -1, None) + z.clip(0) + {z.abs()}",
         "k.isin([1, 2]) + k.astype(float) + g.str.lower() + C(g.str[0]) + x.between(2, 3)",
+        "np.select([z > 1, z > 0], [x, 2], default=k) + np.digitize(x, [2, 3]) + np.round(z, 1)",
         "C(date.dt.year) + I(date.dt.month) + I(date > '2020-01-01')",
         "bs(x, df=5) + cr(z, df=3, constraints='center') + cc(x, knots=[2, 3])",
         "poly(x, 2):C(k):z + poly(z, 2, raw=True) + scale(poly(z, 2)) + center(x) / g",
@@ -157,8 +158,9 @@ def test_booleans_are_0_and_1():
 
 
 @pytest.mark.parametrize("first", [int, bool, float, "boolean", "category", object])
-def test_levels_match_by_value(first):
-    model = F("y ~ C(u)", DATA.astype({"u": first}), alpha=0)
+@pytest.mark.parametrize("term", ["C(u)", "hashed(u, levels=16)", "u.isin([1])"])
+def test_levels_match_by_value(first, term):
+    model = F(f"y ~ {term}", DATA.astype({"u": first}), alpha=0)
     for second in (int, bool, np.float32, "UInt8", "category", object):
         np.testing.assert_allclose(
             model.predict(DATA.astype({"u": second})), DATA.groupby("u")["y"].transform("mean")

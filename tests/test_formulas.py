@@ -118,6 +118,7 @@ def test_bad_new_rows(new, message):
     [
         ("x + w", {}, "write it as"),
         ("y ~ x +* (", {}, "cannot be read"),
+        ("1 ~ x", {}, "name a column before"),
         ("y ~ 0", {}, "no terms"),
         ("y ~ age", {}, "'age', which is not a column"),
         ("region ~ x", {}, "response 'region' holds"),

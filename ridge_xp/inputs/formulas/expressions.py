@@ -79,6 +79,8 @@ def _operand(node: ast.expr) -> Expression:
             return _constant(allowed.CONSTANTS[ast.unparse(node)])
         case ast.Attribute():
             return _member(node, node, allowed.ATTRIBUTES)
+        case ast.Call(ast.Attribute(ast.Name("np"), "select")):
+            return _operand(_as_where(node))
         case ast.Call(function, args, keywords) if ast.unparse(function) in allowed.FUNCTIONS:
             return _call(node, allowed.FUNCTIONS[ast.unparse(function)], args, keywords)
         case ast.Call(ast.Attribute() as method, args, keywords):
@@ -88,6 +90,18 @@ def _operand(node: ast.expr) -> Expression:
             return _call(node, allowed.METHODS["str.slice"], [x, *ends])
         case ast.Subscript(ast.Attribute(x, "str"), position):
             return _call(node, allowed.METHODS["str.get"], [x, position])
+    _refuse(node)
+
+
+def _as_where(node: ast.Call) -> ast.expr:
+    """`np.select`, whose lists hold columns, as nested calls of `np.where`."""
+    match [*node.args, *(x.value if x.arg == "default" else None for x in node.keywords)]:
+        case [ast.List(tests), ast.List(choices), *rest] if len(tests) == len(choices):
+            value = rest.pop() if rest else ast.Constant(0)
+            if value is not None and not rest:
+                for test, choice in zip(tests[::-1], choices[::-1], strict=True):
+                    value = ast.Call(parse("np.where"), [test, choice, value], [])
+                return value
     _refuse(node)
 
 

@@ -56,7 +56,12 @@ def _transform(name: str, options: str = "") -> Operation:
 def _hashed(x: Any, levels: int) -> Category:
     from formulaic.transforms.hashed import md5_to_int
 
-    return Category(x.map(lambda v: md5_to_int(str(as_level(v))) % levels), None, range(levels))
+    def code(value: Any) -> int:
+        level = as_level(value)
+        whole = not isinstance(level, str) and level % 1 == 0  # True, 1 and 1.0 hash alike.
+        return int(md5_to_int(str(int(level) if whole else level))) % levels
+
+    return Category(x.map(code), None, range(levels))
 
 
 def _astype(x: Any, dtype: Any) -> Any:

@@ -49,6 +49,8 @@ def read_terms(text: str, columns: Sequence[str]) -> Sides:
         for side in sides
     )
     terms = [term for term in right if columns_of([term])]
+    if not all(columns_of([term]) for term in response):
+        raise ValueError(f"formula is {text!r}; name a column before the ~")
     if not right:
         raise ValueError(f"formula {text!r} has no terms and no intercept; add one after the ~")
     return Sides(response, terms, len(terms) < len(right))
