@@ -46,7 +46,7 @@ def test_long_integers_are_refused_only_where_rounding_matters(hold):
     narrow, spread = hold(START + steps), hold(START + HOUR * steps)
     with pytest.raises(ValueError, match=f"X column .* {REFUSAL}"):
         rx.fit(narrow, 2 * STEPS, 0)
-    with pytest.raises(ValueError, match=f"y column .* {REFUSAL}"):
+    with pytest.raises(ValueError, match=f"y has {REFUSAL}"):
         rx.fit(steps, narrow, 0)
     fit = rx.fit(spread, 2 * STEPS, 0)
     assert_allclose(fit.coefficients * HOUR, 2, 1e-9)

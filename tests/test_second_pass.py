@@ -79,6 +79,12 @@ def test_other_groups_and_variances_are_refused(key, values):
         rx.select(passes(first, first | {key: values[::-1]}))
 
 
+def test_a_stream_that_leaves_out_weights_of_one():
+    first = {"X": X, "y": Y}
+    found = rx.fit(passes(first, first | {"sample_weight": np.ones(24)}), cov_type="HC0")
+    assert_allclose(found.standard_errors(), rx.fit(X, Y, cov_type="HC0").standard_errors())
+
+
 def test_other_features_beside_a_timestamp_are_refused(xp):
     first, later = ({"X": xp(np.c_[x, 1e12 + 1e9 * np.arange(24)]), "y": xp(Y)} for x in (X, X + 1))
     with pytest.raises(ValueError, match=OTHER_ROWS):
@@ -119,7 +125,7 @@ def test_order_matters_only_where_positions_do(name):
 
 
 def test_the_same_values_in_another_holder_are_the_same_rows():
-    whole = np.round(X)
+    whole = np.floor(X)
     frame, expected = pd.DataFrame(whole, columns=list("abcd")), rx.fit(whole, Y, cov_type="HC0")
     for first, later in (
         (frame, frame.iloc[:, ::-1].astype(int)),

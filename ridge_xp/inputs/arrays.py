@@ -35,14 +35,27 @@ def is_dask(value: Any) -> bool:
     return hasattr(type(value), "to_delayed")
 
 
+def is_stored(value: Any) -> bool:
+    """Whether it is a matrix in a file: memory-mapped, or in chunks as in HDF5 and Zarr."""
+    return (isinstance(value, np.memmap) or _is_chunked(value)) and len(value.shape) == 2
+
+
+def _is_chunked(value: Any) -> bool:
+    return hasattr(type(value), "chunks") and find_library(value) is None and not is_dask(value)
+
+
 def as_matrix(value: Any, name: str) -> Array:
     """`as_array`, but what is sparse, or is stored in chunks as in HDF5 and Zarr, stays so."""
     if type(value) is np.ndarray or isinstance(value, StandIn):
         return value if isinstance(value, StandIn) else as_array(value, name)
     if is_sparse(value) and value.ndim == 2:
         return _sparse(value, name)
-    stored = hasattr(type(value), "chunks") and find_library(value) is None and not is_dask(value)
-    if not (stored and len(value.shape) == 2 and value.dtype.kind in "fiub" and all(value.shape)):
+    if not (
+        _is_chunked(value)
+        and len(value.shape) == 2
+        and value.dtype.kind in "fiub"
+        and all(value.shape)
+    ):
         return as_array(value, name)
     chunk = value.chunks[0] if value.chunks and isinstance(value.chunks[0], int) else 1
     step = chunk * max(PART_ELEMENTS // (chunk * value.shape[1]), 1)

@@ -45,13 +45,13 @@ def merge_present(merge: Callable[[T, T], T], a: T | None, b: T | None) -> T | N
 
 
 def is_stream(value: Any) -> bool:
-    """Whether X, given without y, is batches."""
+    """Whether X could be batches."""
+    if isinstance(value, (np.ndarray, str, bytes)):
+        return False
     if isinstance(value, list | tuple):
         first = value[0] if value else ()
         pair = isinstance(first, list | tuple) and len(first) == 2 and hasattr(first[0], "__len__")
         return pair or isinstance(first, Mapping)
-    if type(value) is np.ndarray or isinstance(value, str | bytes):
-        return False
     array = find_library(value) or hasattr(value, "shape") or hasattr(value, "__array__")
     return not array and (callable(value) or isinstance(value, Iterable))
 

@@ -8,7 +8,6 @@ import numpy as np
 from .._backend import (
     NUMPY,
     Array,
-    Deferred,
     DType,
     Library,
     Sparse,
@@ -20,9 +19,9 @@ from .._backend import (
 from ..core.model import Model
 from ..core.rows import Rows
 from .arrays import as_array, as_matrix, float_type, is_sparse, join_library, require_finite
-from .frames import Table, read_table, require_aligned, require_same_index
+from .frames import NO_TABLE, Table, read_table, require_aligned, require_same_index
 from .header import Header
-from .integers import Rounding, find_rounding
+from .integers import Rounding, Roundings, find_rounding, roundings
 from .names import by_name, feature_axis, is_series
 from .tracing import require_no_truncation, to_library, tracing_library
 from .unused_rows import ignored_values, ignoring_unused
@@ -62,10 +61,7 @@ class Data(NamedTuple):
     rows: Rows
     header: Header
     table: Table
-    stored_targets: bool = False
-    """Whether y is in a file."""
-    given_tables: tuple[tuple[Table, Array], ...] = ()
-    """X and y as they came, each with the array that was made of it before any move."""
+    targets: Table = NO_TABLE
     given: Rows | None = None
     """The rows as given, if `rows` may have zeros for what is not finite in rows of weight 0."""
 
@@ -78,14 +74,16 @@ class Data(NamedTuple):
         return isinstance(self.rows.X, Uploaded)
 
 
-def _data(X: Array, Y: Array, weight: Array, dtype: DType, table: Table, y: Table) -> Data:
+def _data(
+    X: Array, Y: Array, weight: Array, dtype: DType, table: Table, y: Table, rounded: Roundings = ()
+) -> Data:
     has_targets = Y is not None and Y.ndim > 1
     single = bool(dtype == library_of(X).xp.float32)
     if weight is not None and isinstance(X, Sparse):
         X = Sparse(X.matrix, weight=weight)
     rows = Rows(X, Y if Y is None or has_targets else Y[:, None], weight)
-    header = Header(has_targets, single, table.names, y.names, table.kind)
-    return Data(rows, header, table if weight is None else table._replace(weight=weight))
+    header = Header(has_targets, single, table.names, y.names, table.kind, y.name, rounded)
+    return Data(rows, header, table if weight is None else table._replace(weight=weight), y)
 
 
 def ignore_unused(data: Data) -> Data:
@@ -110,25 +108,27 @@ def design_data(X: Any, others: tuple[Any, ...]) -> Data:
     library = library_of(X)
     dtype = float_type(X) or library.default_float
     with library.on_device():
-        return _data(X, library.zeros(X.shape[0], dtype=dtype), None, dtype, table, Table(None))
+        return _data(X, library.zeros(X.shape[0], dtype=dtype), None, dtype, table, NO_TABLE)
 
 
 def training_data(
     X: Any, y: Any, sample_weight: Any, tracer: Library | None = None, like: Header | None = None
 ) -> Data:
     """`tracer` is the library of any traced option. Columns come in the order of `like`."""
-    require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
     if y is None:
         raise ValueError("the fit requires y to be passed, but the target y is None")
     table, targets = (
         read_table(X, "X", like and like.names),
         read_table(y, "y", like and like.target_names),
     )
+    _require_same_index(table, targets, sample_weight)
     X = given_X = design(table.values)
-    given_Y = _array(targets, y, "y")
+    Y = given_Y = _array(targets, y, "y")
     tracer = tracer or tracing_library((X, y, sample_weight))
-    X, sample_weight = to_library(X, tracer), to_library(sample_weight, tracer)
-    Y = _beside(given_Y if isinstance(y, list | tuple) else to_library(given_Y, tracer), y, "y", X)
+    if tracer is not None:
+        X, sample_weight = to_library(X, tracer), to_library(sample_weight, tracer)
+        Y = Y if isinstance(y, list | tuple) else to_library(Y, tracer)
+    Y = _beside(Y, y, "y", X)
     if Y.ndim not in (1, 2) or Y.shape[-1] == 0:
         raise ValueError(
             f"y has shape {tuple(Y.shape)}; pass (n_samples,) or (n_samples, n_targets)"
@@ -139,24 +139,16 @@ def training_data(
     typed = find_library(y) or (library is NUMPY and not isinstance(y, list | tuple))
     if typed and float_type(Y) is not None:
         dtype = library.xp.result_type(dtype, float_type(Y))
-    data = _data(X, Y, weights(sample_weight, X, table), dtype, table, targets)
-    data = data._replace(given_tables=((table, given_X), (targets, given_Y)))
-    response = getattr(y, "name", None) if targets.integers is not None and Y.ndim == 1 else None
-    header = data.header._replace(
-        response=response if isinstance(response, str) and response else None,
-        roundings=roundings(data, library),
-    )
-    in_file = isinstance(y, np.memmap) or (isinstance(given_Y, Deferred) and targets.kind is None)
-    return ignore_unused(data._replace(header=header, stored_targets=in_file and Y.ndim == 2))
+    weight = weights(sample_weight, X, table)
+    rounded = roundings(table, given_X, targets, given_Y, library, weight)
+    data = _data(X, Y, weight, dtype, table, targets, rounded)
+    return data if weight is None else ignore_unused(data)
 
 
-def roundings(data: Data, library: Library) -> tuple[Any, ...]:
-    """What the floats of `library` would do to the long integers in X and y, as plain tuples."""
-    return tuple(
-        tuple(rounding)
-        for name, (table, values) in zip("Xy", data.given_tables, strict=False)
-        for rounding in find_rounding(table, values, name, library, data.rows.weight).values()
-    )
+def _require_same_index(table: Table, targets: Table, sample_weight: Any) -> None:
+    """`per_row` compares the weights with X, which leaves the pairs that y is part of."""
+    if targets.index is not None:
+        require_same_index({"X": table, "y": targets, "sample_weight": sample_weight})
 
 
 def has_weight(rows: Rows) -> bool:
@@ -242,14 +234,13 @@ def weights(value: Any, X: Array, table: Table) -> Array | None:
 def new_data(X: Any, y: Any, sample_weight: Any, model: Model, header: Header) -> Data:
     """Rows for a fitted model."""
     like, library = model.moments.norms, library_of(model)
-    if _names_features(X, header):
+    if type(X) is not np.ndarray and _names_features(X, header):
         axis = feature_axis(header, like.shape[0])._replace(allows_others=True)
         X = by_name(X, "X", axis)
         X = [X] if isinstance(X, list) else X
-    require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
-    table, targets = read_table(X, "X", header.names), Table(None)
-    values, dtype = design(table.values), header.dtype(library)
-    given = [(table, values)]
+    table, targets = read_table(X, "X", header.names), NO_TABLE
+    values = given_X = design(table.values)
+    dtype = header.dtype(library)
     require_width(values.shape[1], like.shape[0], "the model")
     native = find_library(X) is not None or is_sparse(X)
     own_type = None if isinstance(table.values, list | tuple) else float_type(values)
@@ -268,14 +259,17 @@ def new_data(X: Any, y: Any, sample_weight: Any, model: Model, header: Header) -
     Y = None
     if y is not None:
         targets = read_table(y, "y", header.target_names)
-        Y = _array(targets, y, "y")
-        given.append((targets, Y))
+        _require_same_index(table, targets, sample_weight)
+        Y = given_Y = _array(targets, y, "y")
         Y = _beside(Y if isinstance(y, list | tuple) else to_library(Y, tracer), y, "y", values)
     weight = weights(to_library(sample_weight, tracer), values, table)
-    for name, (own, array) in zip("Xy", given, strict=False):
-        _require_fine_enough(find_rounding(own, array, name, library, weight), name, model)
+    if own_type is None or given_X is not X:
+        _require_fine_enough(find_rounding(table, given_X, "X", library, weight), "X", model)
     data = _data(values, Y, weight, dtype, table, targets)
-    return data if Y is None else ignore_unused(data)
+    if Y is None:
+        return data
+    _require_fine_enough(find_rounding(targets, given_Y, "y", library, weight), "y", model)
+    return ignore_unused(data)
 
 
 def _names_features(X: Any, header: Header) -> bool:

@@ -23,8 +23,13 @@ class Table(NamedTuple):
     """The frame's library."""
     integers: dict[int, Callable[[], Any]] | None = None
     """By position, what gives each column of a frame that may hold integers, unrounded."""
+    name: str | None = None
+    """A series' name, if that is text."""
     weight: Array = None
     """The rows' weights, once they are known. A row of weight 0 may have missing values."""
+
+
+NO_TABLE = Table(None)
 
 
 def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) -> Table:
@@ -49,7 +54,8 @@ def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) ->
         single = (
             _with_numbers(single, "x", name) if frame.dtype in (nw.Object, nw.Unknown) else single
         )
-        return Table(_values(single)[:, 0], index=nw.maybe_get_index(frame), integers=integers)
+        label = frame.name if isinstance(frame.name, str) and frame.name else None
+        return Table(_values(single)[:, 0], None, nw.maybe_get_index(frame), None, integers, label)
     if not isinstance(frame, nw.DataFrame):
         if hasattr(value, "collect"):
             raise TypeError(f"{name} is a lazy frame; pass {name}.collect(), or stream its batches")

@@ -6,7 +6,7 @@ integers in every row, so one row tells which columns to look at, and other data
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -57,7 +57,17 @@ class Rounding(NamedTuple):
         )
 
 
-Roundings = tuple[Rounding, ...]
+Roundings: TypeAlias = tuple[tuple[Any, ...], ...]
+"""The fields of each `Rounding` as a plain tuple, which a saved file can hold."""
+
+
+def roundings(
+    table: Table, X: Array, targets: Table, Y: Array, library: Library, weight: Array | None
+) -> Roundings:
+    """Of the columns of X and of y. The arguments are those of `find_rounding`."""
+    x = find_rounding(table, X, "X", library, weight)
+    y = find_rounding(targets, Y, "y", library, weight)
+    return tuple(map(tuple, [*x.values(), *y.values()])) if x or y else ()
 
 
 def merge_roundings(first: Roundings, second: Roundings) -> Roundings:
@@ -68,7 +78,7 @@ def merge_roundings(first: Roundings, second: Roundings) -> Roundings:
         span = old.span and new.span and (min(old.span + new.span), max(old.span + new.span))
         error, bits = max(old.error, new.error), min(old.bits, new.bits)
         merged[new.column] = Rounding(new.column, bits, error, span).settled()
-    return tuple(merged.values())
+    return tuple(map(tuple, merged.values()))
 
 
 def require_harmless_rounding(roundings: Roundings) -> None:
@@ -85,7 +95,10 @@ def find_rounding(
 
     `values` is the array that was made of `table`, and `library` will do the arithmetic.
     """
-    if not (table.integers or float_type(values) is None or _holds_objects(table.values)):
+    if values is table.values and type(values) is np.ndarray and not table.integers:
+        if values.dtype.kind == "f":
+            return {}
+    elif not (table.integers or float_type(values) is None or _holds_objects(table.values)):
         return {}
     own = library_of(values)
     if values.ndim not in (1, 2):
@@ -99,12 +112,12 @@ def find_rounding(
         row = own.widen(load(matrix[first : first + 1, ...]))
     if own.is_traced(row):
         return {}
-    row = own.to_host(row)[0]
     found = {}
-    for j in np.flatnonzero(np.abs(row) >= 2.0 ** (bits - 1)).tolist():
+    for j in (abs(own.to_host(row)[0]) >= 2.0 ** (bits - 1)).nonzero()[0].tolist():
         column = _integers(table, matrix, j, used)
         if len(column):
-            label = name if values.ndim == 1 else f"{name} column {(table.names or {j: j})[j]!r}"
+            alone = name == "y" and matrix.shape[1] == 1
+            label = name if alone else f"{name} column {table.names[j] if table.names else j!r}"
             span = int(column.min()), int(column.max())
             found[j] = Rounding(label, bits, _error(column, bits), span).settled()
     return found

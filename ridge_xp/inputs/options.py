@@ -13,12 +13,13 @@ from ..core.model import Problem
 from ..core.penalty import Penalty
 from ..core.robust import COV_TYPES, count_clusters
 from ..core.rows import AnyRows
-from .arrays import parameter
+from .arrays import is_stored, parameter
 from .data import Data, Options
 from .error_cov import read_error_cov
+from .header import Header
 from .integers import require_harmless_rounding
 from .labels import label_codes
-from .names import Axis, by_name, feature_axis, is_series, labels_of, target_axis
+from .names import by_name, feature_axis, is_series, labels_of, target_axis
 from .placement import BACKENDS
 from .reading import Input, rows_of
 from .sources import Batched
@@ -51,7 +52,7 @@ def probability(value: Any, name: str, library: Library, example: str) -> Array:
 def per_target(value: Any, name: str, data: Input) -> Array:
     """(1,) or (k,)"""
     library, k = library_of(rows_of(data)), rows_of(data).n_targets
-    if labels_of(value) is not None:
+    if type(value) is not float:
         value = by_name(value, name, target_axis(data.header, k))
     values = parameter(value, name, library)
     if values.ndim > 1 or (values.ndim == 1 and values.shape[0] not in (1, k)):
@@ -106,9 +107,9 @@ def make_problem(data: Input, options: Options, path_length: int | None = None) 
     """`path_length` is the number of alphas of a path, and None for one fit."""
     rows, n_alphas = rows_of(data), path_length or 1
     library, p, k = library_of(rows), rows.n_features, rows.n_targets
-    if isinstance(data, Data):
+    if isinstance(data, Data) and data.header.roundings:
         require_harmless_rounding(data.header.roundings)
-    penalty = _penalty(options.penalty_factor, library, feature_axis(data.header, p, 1.0))
+    penalty = _penalty(options.penalty_factor, library, p, data.header)
     errors = Errors(options.cov_type)
     if options.sigma2 is not None:
         errors = errors._replace(sigma2=per_target(options.sigma2, "sigma2", data))
@@ -144,17 +145,17 @@ def _keeps_residuals(choice: bool | None, data: Input, path_length: int | None) 
     rows = data.rows
     if choice is None:
         few = rows.n_targets <= MOST_RESIDUAL_TARGETS
-        return few and path_length is None and not data.stored_targets
+        return few and path_length is None and not is_stored(data.targets.values)
     if choice:
         size = rows.size * rows.n_targets * (path_length or 1)
         require_memory(size, rows, "keeping the residuals", "pass keep_residuals=False")
     return bool(choice)
 
 
-def _penalty(value: Any, library: Library, features: Axis) -> Penalty:
+def _penalty(value: Any, library: Library, p: int, header: Header) -> Penalty:
     if value is None:
         return Penalty()
-    p = features.size
+    features = feature_axis(header, p, 1.0)
     factor = parameter(by_name(value, "penalty_factor", features), "penalty_factor", library)
     if tuple(factor.shape) != (p,):
         raise ValueError(

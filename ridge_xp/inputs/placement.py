@@ -15,7 +15,8 @@ from .._backend import (
 from ..core import limits
 from ..core.reduction import is_wide
 from .arrays import float_type
-from .data import Data, roundings
+from .data import Data
+from .integers import roundings
 from .tracing import require_no_truncation
 
 BACKENDS = ("numpy", "auto", "cupy", "jax", "torch")
@@ -50,7 +51,8 @@ def place(data: Data, backend: Any, n_alphas: int = 1) -> Data:
         require_no_truncation(rows.Y, library, "y")
     header = data.header._replace(single_precision=data.header.dtype(library) == library.xp.float32)
     if library.wide == library.xp.float32:
-        header = header._replace(roundings=roundings(data, library))
+        rounded = roundings(data.table, rows.X, data.targets, rows.Y, library, rows.weight)
+        header = header._replace(roundings=rounded)
     X, Y = _uploads(rows.X, rows.Y, library)
     weight = None if rows.weight is None else library.asarray(rows.weight, library.wide)
     return data._replace(rows=rows._replace(X=X, Y=Y, weight=weight), header=header)

@@ -40,8 +40,8 @@ def read(X: Any, y: Any, options: Options, alpha: Any, cv: Any) -> Input:
     source = _source(X, y, options, cv)
     if source is not None:
         return source if tracer is None else _traced(source, options, cv, tracer)
-    per_row = {name: getattr(options, name) for name in ROW_OPTIONS}
-    if any(value is not None for value in per_row.values()):
+    if not (options.groups is options.clusters is options.error_cov is None):
+        per_row = {name: getattr(options, name) for name in ROW_OPTIONS}
         require_same_index({"X": X, "y": y} | per_row)
     data = training_data(X, y, options.sample_weight, tracer)
     require_weight(has_weight(data.rows))

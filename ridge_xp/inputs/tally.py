@@ -84,7 +84,7 @@ def _order(wanted: tuple[str, ...] | None, found: tuple[str, ...] | None, count:
 
 def _joint_header(old: Tally, new: Tally) -> Header:
     a, b = old.header, new.header
-    targets = (target_axis(header, 0).names for header in (a, b))
+    targets = target_axis(a, old.n_targets).names, target_axis(b, new.n_targets).names
     for name, first, second in (("X", a.names, b.names), ("y", *targets)):
         if first and second and first != second and set(first) != set(second):
             lacks, adds = sorted(set(first) - set(second)), sorted(set(second) - set(first))
@@ -112,5 +112,5 @@ def _joint_header(old: Tally, new: Tally) -> Header:
         a.target_names or b.target_names,
         a.frame or b.frame,
         a.response or b.response,
-        tuple(map(tuple, merge_roundings(a.roundings, b.roundings))),
+        merge_roundings(a.roundings, b.roundings),
     )

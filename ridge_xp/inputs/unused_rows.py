@@ -21,9 +21,10 @@ def ignoring_unused(rows: Rows) -> Rows:
     if rows.weight is None:
         return rows
     library = library_of(rows)
-    with library.scope():
+    with library.on_device():
         if library.known(library.xp.min(rows.weight) > 0):
             return rows
+    with library.scope():
         if library.is_traced(rows):
             return _traced(rows)
         X, Y = (_cleaned(values, rows.weight) for values in (rows.X, rows.Y))
