@@ -145,6 +145,8 @@ BAD_FITS = [
     ({"alpha": np.nan}, "alpha is NaN"),
     ({"alpha": np.inf}, "alpha is inf"),
     ({"alpha": "1"}, "alpha holds text"),
+    ({"alpha": 10**400}, "alpha is too large"),
+    ({"cov_type": "cluster", "clusters": "firm"}, "clusters is a str"),
     ({"alpha": None}, "alpha is None"),
     ({"alpha": [1, 2]}, "use path"),
     ({"sample_weight": changed(w, 5, -1)}, "negative at row 5"),

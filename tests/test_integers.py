@@ -63,6 +63,17 @@ def test_long_integers_among_floats_and_in_a_series():
             rx.fit(STEPS[:, None], y)
 
 
+def test_columns_that_differ_by_little():
+    rng = np.random.default_rng(0)
+    start, length = START + rng.integers(24 * HOUR, size=1000), rng.integers(1000, size=1000)
+    with pytest.raises(ValueError, match=REFUSAL):
+        rx.fit(np.c_[start, start + 1000 * length], length, 0)
+    fit = rx.fit(np.c_[start, start + 10**8 * length], length, 0)
+    assert_allclose(fit.coefficients * 10**8, [-1, 1], 1e-8)
+    copies = rx.fit(np.c_[start, start], start - START, 0)
+    assert_allclose(copies.coefficients, 0.5, 1e-8)
+
+
 def test_a_constant_id_and_a_row_without_weight():
     X = np.c_[STEPS, np.full(1000, START + 1)]
     fit = rx.fit(X, 2 * STEPS, 0)

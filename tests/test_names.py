@@ -50,6 +50,7 @@ def test_values_by_hypothesis():
     for arguments in (
         (["c", "a"], {"a": 1, "c": 2}),
         (R, pd.Series({"second": 1, "first": 2})),
+        ([R.loc["first"], R.loc["second"]], {"second": 1, "first": 2}),
         ({"a": {"second": 1, "first": 0}, "c": {"first": 1}}, {"first": 2, "second": 1}),
         (R.to_numpy() @ np.eye(3)[[2, 0]], pd.Series([1, 2], index=[1, 0])),
     ):
@@ -84,7 +85,10 @@ def test_a_row_of_a_frame_with_other_columns():
     analysis = rx.variance_analysis(FRAME, 2.0, 1.0)
     assert_allclose(analysis.mean_variance(data.iloc[3]), analysis.mean_variance(X[3]))
     model = rx.Ridge.from_formula("y ~ a + np.log(b)", data)
-    assert_allclose(model.predict(data.iloc[3]), model.predict(data)[3:4])
+    for row in (data.iloc[3], data.iloc[3].to_dict()):
+        assert_allclose(model.predict(row), model.predict(data)[3:4])
+    for rows in (data.to_dict("records"), data.to_dict("list"), [x for _, x in data.iterrows()]):
+        assert_allclose(fit.predict(rows), fit.predict(X))
 
 
 def test_a_default_index_and_positions():
@@ -105,6 +109,8 @@ UNMATCHED = [
     (lambda: rx.fit(FRAME, y).predict(pd.Series({"a": 1})), "X lacks 2 of the features"),
     (lambda: rx.fit(X, y).bias(FRAME.iloc[0]), "features have no names"),
     (lambda: rx.fit(X, y, penalty_factor=FRAME.iloc[0]), "features have no names"),
+    (lambda: rx.fit([FRAME.iloc[0], FRAME.iloc[1, ::-1]], [1, 2]), "list of rows with labels"),
+    (lambda: rx.fit(FRAME.to_dict("records"), y), r"pandas.DataFrame\(X\)"),
     (lambda: rx.fit(X, TARGETS, {"u": 1}), "alpha lacks 1 of the targets"),
     (lambda: rx.fit(X, TARGETS["u"], {"v": 1}), r"alpha names \['v'\]"),
     (lambda: rx.fit(X, np.c_[y, y2], TARGETS.iloc[0]), "targets have no names"),

@@ -121,6 +121,8 @@ def _host_array(value: Any, name: str) -> Array:
             raise _complex(name)
         try:
             return array.astype(np.float64)
+        except OverflowError:
+            raise ValueError(f"{name} is too large for a float; change its units") from None
         except (TypeError, ValueError) as error:
             raise TypeError(f"{name} holds something that is not a number: {error}") from error
     if array.dtype.kind not in "fiub":
@@ -143,7 +145,7 @@ def _refuse_non_array(value: Any, name: str) -> None:
     if isinstance(value, Iterable) or callable(value) or hasattr(value, "__getitem__"):
         raise TypeError(
             f"{name} is a {type(value).__name__}, not an array; pass its values as an array, a "
-            "list or a data frame, or for batches make one call for each"
+            "list or a data frame" + (", or for batches make one call for each" * (name == "X"))
         )
 
 
@@ -231,6 +233,9 @@ def parameter(value: Any, name: str, library: Library, signed: bool = False) -> 
     if own.is_traced(array):
         array = own.widen(array)
         return own.xp.where(own.xp.isfinite(array) & (signed | (array >= 0)), array, own.xp.nan)
+    if own is not NUMPY and float_type(array) is not None:
+        with own.on_device():
+            array = own.widen(array)  # NumPy cannot receive bfloat16.
     values = np.array(own.to_host(array), dtype=np.float64)
     good = np.isfinite(values) & (signed or values >= 0)
     if not good.all():

@@ -116,7 +116,10 @@ def training_data(
 ) -> Data:
     """`tracer` is the library of any traced option. Columns come in the order of `like`."""
     if y is None:
-        raise ValueError("the fit requires y to be passed, but the target y is None")
+        raise ValueError(
+            "the fit requires y to be passed, but the target y is None; pass X and y apart, or "
+            "batches of both, such as a list of (X, y) pairs or a DataLoader"
+        )
     table, targets = (
         read_table(X, "X", like and like.names),
         read_table(y, "y", like and like.target_names),
@@ -176,7 +179,8 @@ def design(value: Any) -> Array:
     if X.ndim != 2:
         raise ValueError(
             f"X must have two dimensions but has shape {tuple(X.shape)}. Reshape your data with "
-            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
+            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row; "
+            "for a series, use X.to_frame()"
         )
     for size, unit in zip(X.shape, ("sample(s)", "feature(s)"), strict=True):
         if size == 0:
@@ -237,7 +241,7 @@ def new_data(X: Any, y: Any, sample_weight: Any, model: Model, header: Header) -
     if type(X) is not np.ndarray and _names_features(X, header):
         axis = feature_axis(header, like.shape[0])._replace(allows_others=True)
         X = by_name(X, "X", axis)
-        X = [X] if isinstance(X, list) else X
+        X = [X] if np.ndim(X) == 1 else X
     table, targets = read_table(X, "X", header.names), NO_TABLE
     values = given_X = design(table.values)
     dtype = header.dtype(library)
@@ -273,7 +277,8 @@ def new_data(X: Any, y: Any, sample_weight: Any, model: Model, header: Header) -
 
 
 def _names_features(X: Any, header: Header) -> bool:
-    """Whether X is a dict, or a series that is one row rather than one column."""
+    """Whether X is a dict, a series that is one row rather than one column, or a list of such."""
+    X = X[0] if isinstance(X, list) and X else X
     if isinstance(X, Mapping):
         return not is_sparse(X)
     labels = X.index if is_series(X) else ()

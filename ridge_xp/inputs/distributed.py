@@ -36,7 +36,10 @@ class Partitions:
         self.keys = frozenset(given)
         X = given["X"]
         if isinstance(X, da.Array) and X.ndim != 2:
-            raise ValueError(f"X must have two dimensions but has shape {X.shape}; reshape it")
+            raise ValueError(
+                f"X must have two dimensions but has shape {X.shape}; "
+                "give it a row for each sample with X.reshape(len(X), -1)"
+            )
         together = _together(given)
         self.lengths, self.own = _known_lengths(X), together.get("X") or _pieces(X)
         pieces = {name: together.get(name) or self._cut(x, name, X) for name, x in given.items()}

@@ -1,7 +1,7 @@
 """Data frames and series, through narwhals."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -36,7 +36,10 @@ def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) ->
     """Unwrap a frame or series, taking `columns` in that order if given. Others pass through."""
     if isinstance(value, Table):
         return value
-    if type(value) is np.ndarray or isinstance(value, list | tuple) or find_library(value):
+    if type(value) is np.ndarray or find_library(value):
+        return Table(value)
+    if isinstance(value, list | tuple):
+        _require_like_rows(value, name)
         return Table(value)
     if is_sparse(value) or is_dask(value):
         return Table(value)
@@ -78,6 +81,19 @@ def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) ->
     names = tuple(map(str, frame.columns))
     index, kind = nw.maybe_get_index(frame), frame.implementation.value
     return Table(_lazily(frame), names, index, kind, integers)
+
+
+def _require_like_rows(rows: Sequence[Any], name: str) -> None:
+    """Rows in a list are read by position, which is wrong if they have differing labels."""
+    first = rows[0] if rows else None
+    index = index_of(first)
+    if isinstance(first, dict) or (
+        index is not None and not all(index.equals(index_of(row)) for row in rows)
+    ):
+        raise ValueError(
+            f"{name} is a list of rows with labels; pass pandas.DataFrame({name}), "
+            "which matches them by name"
+        )
 
 
 def _integer_columns(frame: Any, schema: Any) -> dict[int, Callable[[], Any]]:
@@ -155,6 +171,18 @@ def _values(frame: Any) -> Array:
         # Arrow's own cast refuses every integer beyond 2**53, even where rounding is harmless.
         return np.array([column.to_numpy() for column in frame.iter_columns()], np.float64).T
     return frame.select(nw.all().cast(nw.Float64)).to_numpy()
+
+
+def as_frame(value: Any, kind: str | None) -> Any:
+    """A series, or a dict of values or of columns, as a `kind` of frame. Others pass through."""
+    import narwhals as nw
+
+    if hasattr(type(value), "iloc") and value.ndim == 1:
+        return value.to_frame().T.infer_objects()
+    if not isinstance(value, dict):
+        return value
+    columns = {key: x if np.ndim(x) else [x] for key, x in value.items()}
+    return nw.from_dict(columns, backend=nw.Implementation(kind or "pandas")).to_native()  # type: ignore[arg-type]
 
 
 def index_of(value: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import Array, Library, find_library
 from .arrays import parameter
-from .names import Axis, by_name, labels_of, row_labels
+from .names import Axis, by_name, is_series, labels_of, row_labels
 
 INTERCEPT = "intercept"
 
@@ -37,6 +37,8 @@ def read_hypotheses(
     matrix = xp.reshape(matrix, (-1, matrix.shape[-1]))
     count, width = matrix.shape
 
+    if names is None and all(is_series(row) and row.name is not None for row in rows):
+        names = tuple(str(row.name) for row in rows)
     hypotheses = Axis("rows of R", count, names or row_labels(R))
     values = parameter(by_name(value, "value", hypotheses), "value", library, signed=True)
     if tuple(values.shape) not in ((), (count,)):

@@ -5,6 +5,7 @@ integers in every row, so one row tells which columns to look at, and other data
 """
 
 from collections.abc import Sequence
+from math import ceil
 from numbers import Integral
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
@@ -112,15 +113,39 @@ def find_rounding(
         row = own.widen(load(matrix[first : first + 1, ...]))
     if own.is_traced(row):
         return {}
+    long = (abs(own.to_host(row)[0]) >= 2.0 ** (bits - 1)).nonzero()[0].tolist()
+    columns = {j: column for j in long if len(column := _integers(table, matrix, j, used))}
+    if not columns:
+        return {}
     found = {}
-    for j in (abs(own.to_host(row)[0]) >= 2.0 ** (bits - 1)).nonzero()[0].tolist():
-        column = _integers(table, matrix, j, used)
-        if len(column):
-            alone = name == "y" and matrix.shape[1] == 1
-            label = name if alone else f"{name} column {table.names[j] if table.names else j!r}"
-            span = int(column.min()), int(column.max())
-            found[j] = Rounding(label, bits, _error(column, bits), span).settled()
+    shares = _own_shares([*columns.values()], bits) if name == "X" else [1.0] * len(columns)
+    for (j, column), share in zip(columns.items(), shares, strict=True):
+        alone = name == "y" and matrix.shape[1] == 1
+        label = name if alone else f"{name} column {table.names[j] if table.names else j!r}"
+        low, high = int(column.min()), int(column.max())
+        span = low, high if share == 1 else low + ceil(share * (high - low))
+        found[j] = Rounding(label, bits, _error(column, bits), span).settled()
     return found
+
+
+def _own_shares(columns: list[Array], bits: int) -> list[float]:
+    """The share of each column's range that rounding is to be judged against.
+
+    Columns such as the start and end of short events are told apart by their small difference. What
+    counts is then the part of each that the others do not explain, times √n because errors average
+    out. Exact collinearity is harmless, and so is a spread so wide that no offset would help.
+    """
+    if len(columns) < 2 or len({len(x) for x in columns}) > 1 or len(columns[0]) <= len(columns):
+        return [1.0] * len(columns)
+    Z = np.stack([(x - x.min()).astype(np.float64) for x in columns], axis=1)
+    offsets = np.array([float(abs(x.min())) for x in columns]) > 100 * Z.max(axis=0)
+    Z -= Z.mean(axis=0)
+    norms = np.linalg.norm(Z, axis=0)
+    _, values, vectors = np.linalg.svd(Z / np.where(norms > 0, norms, 1), full_matrices=False)
+    seen = values > 2.0 ** (4 - bits)
+    inflation = np.linalg.norm(vectors[seen] / values[seen, None], axis=0)
+    shares = np.sqrt(len(Z)) / np.maximum(inflation, np.sqrt(len(Z)))
+    return list(np.where(offsets, shares, 1.0))
 
 
 def _holds_objects(value: Any) -> bool:

@@ -13,6 +13,11 @@ def label_codes(value: Any, name: str, n: int, table: Table) -> tuple[Array, Arr
     """Codes from 0, in the labels' sorted order where they have one, and the label of each."""
     require_aligned(table, value, name)
     labels = label_array(value, name)
+    if labels.ndim == 0:
+        raise ValueError(
+            f"{name} is a {type(value).__name__}; pass a list, an array or a column that has "
+            "one label a row"
+        )
     if labels.shape not in ((n,), (n, 1)):
         raise ValueError(
             f"{name} has shape {labels.shape} but X has {n} rows; pass one label a row"

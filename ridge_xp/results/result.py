@@ -10,8 +10,9 @@ from ..core.points import predict
 from ..core.spread import covariance
 from ..inputs.arrays import parameter
 from ..inputs.data import Data, ignore_unused, new_data, require_finite_rows
+from ..inputs.frames import as_frame
 from ..inputs.hypotheses import read_hypotheses
-from ..inputs.names import by_name, feature_axis, is_series, target_axis
+from ..inputs.names import by_name, feature_axis, target_axis
 from ..inputs.options import choice, flag, probability
 from .fitted import Fitted
 from .lazy import by_partition
@@ -179,7 +180,7 @@ class RidgeResult(Fitted):
     def _new_data(self, X: Any, y: Any = None, sample_weight: Any = None) -> Data:
         formula = self._layout.formula
         if formula is not None:
-            X = formula.design(X.to_frame().T.infer_objects() if is_series(X) else X)
+            X = formula.design(as_frame(X, self._layout.header.frame))
         return new_data(X, y, sample_weight, self._state, self._layout.header)
 
     def _by_row(self, values: Array, data: Data, probe: Array = None) -> Array:
