@@ -3,8 +3,6 @@
 import tracemalloc
 
 import dask.array as da
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,19 +79,6 @@ def test_bad_values_without_weight_in_batches_and_dask(name):
         assert_allclose(rx.fit(**source, **model).standard_errors(), expected.standard_errors())
     found = expected.score_targets(lazy["X"], bad["y"], sample_weight=rows["sample_weight"])
     assert_allclose(found, expected.score_targets(X, Y, sample_weight=rows["sample_weight"]))
-
-
-def test_bad_values_without_weight_under_jax_tracing():
-    @jax.jit
-    def fit(X, weight):
-        result = rx.fit(X, jnp.asarray(spoiled(y), jnp.float32), sample_weight=weight)
-        return result.coefficients, result.ok
-
-    bad = jnp.asarray(spoiled(X), jnp.float32)
-    coefficients, ok = fit(bad, jnp.asarray(w, jnp.float32))
-    assert ok
-    assert_allclose(coefficients, rx.fit(X, y, sample_weight=w).coefficients, atol=1e-4)
-    assert not fit(bad, jnp.ones(8))[1]
 
 
 def test_a_large_array_is_neither_copied_nor_changed():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Deferred, Sparse, compiled, library_of, load
+from .._backend import Array, Deferred, Sparse, library_of, load
 from ..core.rows import Rows, map_rows, sum_rows
 from .arrays import PART_ELEMENTS, float_type
 
@@ -17,16 +17,17 @@ FEW = 8
 
 
 def ignoring_unused(rows: Rows) -> Rows:
-    """Rows in which those of weight 0 are finite: `rows` itself if they are known to be already."""
-    if rows.weight is None:
-        return rows
+    """Rows in which those of weight 0 are finite: `rows` itself if they are known to be already.
+
+    Traced rows are left alone, because cleaning them unseen would cost a copy of X in every fit.
+    """
     library = library_of(rows)
+    if rows.weight is None or library.is_traced(rows):
+        return rows
     with library.on_device():
-        if library.known(library.xp.min(rows.weight) > 0):
+        if library.known(library.xp.min(rows.weight) > 0) is not False:
             return rows
     with library.scope():
-        if library.is_traced(rows):
-            return _traced(rows)
         X, Y = (_cleaned(values, rows.weight) for values in (rows.X, rows.Y))
     return rows if X is rows.X and Y is rows.Y else rows._replace(X=X, Y=Y)
 
@@ -112,19 +113,3 @@ def _cleaned_sparse(values: Sparse, weight: Array) -> Sparse:
         return values
     data = zero_unused(csr.data, xp.repeat(weight, xp.diff(csr.indptr)))
     return Sparse(library.csr_matrix((data, csr.indices, csr.indptr), values.shape), weight=weight)
-
-
-@compiled
-def _traced(rows: Rows) -> Rows:
-    """Every bad value becomes 0, and spoils the weight of its row unless that is 0.
-
-    X and Y then do not depend on the weights, so `vmap` over weights makes no copies of them.
-    """
-    xp, weight, cleaned = library_of(rows).xp, rows.weight, []
-    for values in (rows.X, rows.Y):
-        if values is not None and float_type(values) is not None:
-            finite = xp.isfinite(values)
-            weight = xp.where(xp.all(finite, axis=1) | (weight == 0), weight, xp.nan)
-            values = xp.where(finite, values, 0.0)
-        cleaned.append(values)
-    return Rows(cleaned[0], cleaned[1], weight)
