@@ -199,3 +199,20 @@ def test_never_dense_as_a_whole(shape):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.5 * 8 * shape[0] * shape[1]
+
+
+@pytest.mark.parametrize("noise", [0.0, 1.0])
+@pytest.mark.parametrize("kind", ["shifted", "repeated"])
+def test_long_columns_with_a_large_common_part(hold, kind, noise):
+    """Rounding in a sum over all rows is magnified by the condition number."""
+    matrix, dense, host = hold
+    rng, n = np.random.default_rng(0), 200_000
+    if kind == "shifted":
+        design = rng.normal(size=(n, 4)) + 1e4 * (np.arange(n) >= 2000)[:, None]
+    else:
+        design = (30 + 0.1 * rng.integers(2, size=(n, 4))) * (rng.random((n, 1)) < 0.4)
+    target = design @ [1, 2, -1, 0.5] + noise * rng.normal(size=n)
+    result = rx.fit(matrix(design), dense(target), 0)
+    expected = np.linalg.lstsq(design - design.mean(axis=0), target - target.mean())[0]
+    assert result.solver == "cg"
+    assert coefficient_error(host(result.coefficients), expected, design) < 1e-8

@@ -2,7 +2,8 @@
 
 The error is at most the residual over the least eigenvalue. The penalty gives a floor for that
 eigenvalue. Where the floor is too low to be of use, a random right-hand side measures it: a small
-residual alone would miss a direction in which the data barely varies.
+residual alone would miss a direction in which the data barely varies. For sparse rows, one step of
+iterative refinement removes what rounding in the long sums added.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,9 @@ from .accuracy import nonzero
 from .moments import Moments
 from .penalty import Penalty
 from .rows import Rows, sum_rows
+
+SHORT_RUN = 4096
+"""Rows in each partial sum of the step of iterative refinement."""
 
 
 class _State(NamedTuple):
@@ -68,11 +72,23 @@ def solve(
     unit, ridge, bound = by_fit(unit), by_fit(ridge), by_fit(0.9 * tolerance * least) ** 2
     rhs, shares = unit * xp.tile(moments.cross, (1, a)), (norms * unit) ** 2
     x, done = _iterate(system(unit, ridge), rhs, lambda x: bound * dots(shares * x, x), limit)
+    # A sparse product adds one term at a time, so a column's sum may be off by n/4 roundings.
+    if isinstance(root, Sparse) and done and xp.any(least < reachable * root.shape[0] / 32):
+        enough, rows = bound * dots(shares * x, x), Rows(root, moments.rhs)
+        size = max(SHORT_RUN, p // root.row_entries)
+        missed = unit * sum_rows(_residual_products, rows, unit * x, size=size) - ridge * x
+        step, done = _iterate(system(unit, ridge), missed, lambda _: enough, limit)
+        x = x + step
     return xp.reshape((unit * x).T, (a, k, p)), ok & done
 
 
 def _gram_times(block: Rows, vectors: Array) -> Array:
     return block.X.T @ (block.X @ vectors)
+
+
+def _residual_products(block: Rows, coef: Array) -> Array:
+    targets = library_of(coef).xp.tile(block.Y, (1, coef.shape[1] // block.Y.shape[1]))
+    return block.X.T @ (targets - block.X @ coef)
 
 
 def _iterate(
@@ -90,7 +106,7 @@ def _iterate(
         direction = residual + squares / nonzero(state.squares) * state.direction
         return _State(x, residual, direction, squares, squares > goal(x))
 
-    squares = dots(rhs, rhs)
-    start = _State(xp.zeros_like(rhs), rhs, rhs, squares, squares > 0)
+    squares, x = dots(rhs, rhs), xp.zeros_like(rhs)
+    start = _State(x, rhs, rhs, squares, squares > goal(x))
     end = library.repeat(step, start, lambda state: xp.any(state.active), limit)
     return end.x, xp.all(~end.active & xp.isfinite(end.squares))
