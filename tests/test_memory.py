@@ -56,6 +56,14 @@ def outcomes(shape, call, rooms, limit="RLIMIT_AS VmSize"):
         ((1000, 1000), "rx.fit(X, y, 1e3)", 6),
         ((2000, 1000), "rx.path(X, y, [1, 9])", 7),
         ((1000, 2000), "rx.select(X, y, [1, 9])", 7),
+        ((3000, 1000), "rx.fit(X, y)", 6),
+        ((3000, 1000), "rx.select(X, y, [1, 9], cv=3)", 16),
+        ((1000, 2000), "rx.select(X, y, [1, 9], cv=3)", 8.5),
+        ((3000, 1000), "rx.fit(X, y, cov_type='HC3')", 15),
+        ((1000, 3000), "rx.fit(X, y, cov_type='HAC', max_lag=2)", 16),
+        ((1000, 6000), "rx.fit(X, y).standard_errors()", 17),
+        ((1000, 2000), "np.copyto(X[0], X[1]), rx.path(X, y, [1])", 21.5),
+        ((2000, 1000), "np.copyto(X[:, 100:], X[:, :1]), rx.fit(X, y)", 14),
     ],
 )
 def test_the_check_is_close_to_the_true_peak(shape, call, peak):

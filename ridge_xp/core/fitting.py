@@ -108,7 +108,8 @@ def finish_model(
     if problem.solver == "cg":
         (coef, ok), solver = _by_iteration(problem, prepared, alpha, MOST_STEPS), "cg"
     elif _try_cholesky(problem, prepared, alpha, single):
-        limits.require_factorable(moments.root.shape[penalty.free is not None], moments)
+        if prepared.gram is None:  # Otherwise the check before the pass allowed for this.
+            limits.require_factorable(moments.root.shape[penalty.free is not None], moments)
         if _is_short(moments) and penalty.free is None:
             kernel = row_kernel(moments, penalty)
         coef, solved = _by_cholesky(prepared, kernel, alpha)

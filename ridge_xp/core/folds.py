@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array, DType, library_of, track, tree_map
+from . import limits
 from .accuracy import nonzero
 from .centring import weigh
 from .held_out import Scorer, moment_scorer, row_scorer
@@ -69,6 +70,10 @@ class RowFolds(CrossValidation):
         super().__init__(problem, len(folds), scoring, dtype)
         assert isinstance(problem.rows, Rows)
         self.rows, self.folds = problem.rows._replace(tag=None), folds
+        rows, size = self.rows, min(self.rows.X.shape)
+        wide = limits.WIDE_FOLDS + rows.entries / size
+        matrices = wide if is_wide(rows) else limits.TALL_FOLDS + self.count * self.remember
+        limits.require_factorable(size, rows, matrices)
         if is_wide(self.rows):
             self.rows = self.rows.whole()
         self.total: TallSums | None = None

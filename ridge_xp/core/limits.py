@@ -18,6 +18,8 @@ EIGH = 5
 """From the moments to the eigenvectors of their kernel."""
 SVD = 14
 """From square moments to their SVD, when the eigenvectors prove too inaccurate."""
+TALL_FOLDS, WIDE_FOLDS = 13, 7
+"""Cross-validation, apart from the copy of wide rows and the folds that are remembered."""
 
 
 def fits(elements: float, like: Array) -> bool:
@@ -64,6 +66,11 @@ def require_decomposable(size: int, moments: Moments) -> None:
             f"eigensolvers are unreliable beyond {LARGEST_ON_GPU:,}; use fewer columns, or NumPy "
             "arrays or to_backend('numpy')"
         )
+
+
+def require_svd(elements: float, like: Array) -> None:
+    what = "the SVD that these ill-conditioned columns call for"
+    require_memory(elements, like, what, "use fewer columns, or fit one larger alpha")
 
 
 def _nearly_square(moments: Moments) -> bool:

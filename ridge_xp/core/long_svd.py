@@ -21,6 +21,8 @@ def applies(moments: Moments) -> bool:
 def factors(moments: Moments, variance: Array, taken: Array | None) -> svd.Factors:
     xp, n = library_of(moments).xp, moments.root.shape[0]
     sizes = moments.norms**2 * variance
+    if not isinstance(moments.root, Sparse):
+        limits.require_svd(4 * n * moments.root.shape[1], sizes)
     found = _keeping(2 * n, sizes, moments, variance, taken)
     # A replaced column's coefficient is only as good as the least eigenvalue is, beside its size.
     least = xp.min(xp.where(found.eigenvalues > 0, found.eigenvalues, xp.inf))

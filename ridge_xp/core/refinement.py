@@ -8,7 +8,7 @@ factorisation, from sums that merge by addition.
 from typing import NamedTuple
 
 from .._backend import Array, compiled, library_of
-from . import accuracy
+from . import accuracy, limits
 from .accuracy import nonzero
 from .centring import Centre, centred
 from .rows import Rows, sum_rows
@@ -31,8 +31,10 @@ def refine_weak_directions(
     Its `rss` is left at zero, for `refine_residuals` to measure.
     """
     library = library_of(gram)
+    limits.require_factorable(gram.shape[0], gram, limits.EIGH)
     values, vectors, weak = _decompose(gram, scales)
     count = gram.shape[0] if library.is_traced(weak) else int(weak)
+    limits.require_svd(gram.shape[0] * (3 * gram.shape[0] + 8 * count), gram)
     size = library.block_rows(rows.width + count * (rows.entries < rows.n_features))
     measured = sum_rows(
         _weak_products, rows, centre, _unscale(vectors[:, :count], scales), size=size

@@ -68,6 +68,15 @@ def _batch(spectrum: Spectrum, alpha: Array, dtype: DType) -> Fits:
     return Fits(*(library.cast(x, dtype) for x in (lost, moved, mse, kept, alpha[..., None])))
 
 
+def peak_elements(rows: AnyRows, cov_type: str, n_alphas: int) -> int:
+    """The most numbers that a fit with this robust covariance holds at once, as measured."""
+    size = (min(rows.size, rows.n_features) + 1) ** 2
+    matrices = 2 * (n_alphas + 1) * rows.n_targets + (4 if cov_type == "HAC" else 0)
+    if isinstance(rows, Rows) and rows.size <= rows.n_features:
+        return (matrices + 2) * size + 2 * rows.size * rows.entries
+    return (matrices + (4 if cov_type == "cluster" else 11)) * size
+
+
 def count_clusters(rows: Rows, n_labels: int) -> Array:
     """Clusters that have a row of positive weight."""
     library = library_of(rows)

@@ -218,6 +218,9 @@ def directions(basis: Basis) -> Array:
             span = span.extended(library.eye(columns.shape[0]), columns)
             mix = xp.concat([mix, basis.free[1:, :]])
         return Product(span.T, mix)
+    p, r = basis.span.shape[1], basis.mix.shape[1]
+    what = f"inference on {p:,} columns"
+    limits.require_memory((p + 2 * r) * r, basis.mix, what, "use fewer columns, or sparse X")
     features = Rows(basis.span.T, weight=basis.scale, tag=basis.slot)
     matrix = map_rows(_direction_rows, features, basis.mix, basis.free)
     return matrix if basis.nudge is None else matrix + basis.nudge

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .._backend import Array, compiled, library_of
-from . import accuracy
+from . import accuracy, limits
 from .accuracy import nonzero
 
 
@@ -47,6 +47,8 @@ def from_matrix(matrix: Array, norms: Array, coarseness: Array, scale: Array) ->
     recipe (ACM TOMS 44, 2017): order the columns, take a QR factorisation, then the SVD of R'.
     """
     library = library_of(matrix)
+    short, long = sorted(matrix.shape)
+    limits.require_svd(short * (4.5 * short + 5 * long), matrix)
     turn, kept, triangle, order, graded = _triangulate(matrix, norms, coarseness, scale)
     # QR iteration is ten times slower, so it runs only where the grading calls for it.
     right, values, left = library.usually(

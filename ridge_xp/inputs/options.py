@@ -11,7 +11,7 @@ from ..core.errors import Errors
 from ..core.limits import require_memory
 from ..core.model import Problem
 from ..core.penalty import Penalty
-from ..core.robust import COV_TYPES, count_clusters
+from ..core.robust import COV_TYPES, count_clusters, peak_elements
 from ..core.rows import AnyRows
 from .arrays import is_stored, parameter
 from .data import Data, Options
@@ -116,7 +116,8 @@ def make_problem(data: Input, options: Options, path_length: int | None = None) 
     fits, cure = f"{n_alphas * k:,} alphas and targets", "fit fewer alphas or targets at a time"
     require_memory(n_alphas * k * p, rows, f"keeping {p:,} coefficients for {fits}", cure)
     if errors.cov_type != "classic":
-        held = 2 * (n_alphas + 1) * k * (min(rows.size, p) + 1) ** 2
+        held = peak_elements(rows, errors.cov_type, n_alphas)
+        cure = f"use fewer columns, or {cure}"
         require_memory(held, rows, f"cov_type={errors.cov_type!r} for {fits}", cure)
 
     if errors.cov_type == "HAC":
