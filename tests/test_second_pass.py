@@ -13,6 +13,7 @@ from samples import SECOND_PASSES, SPLITS, batches, problem
 from scipy import sparse
 
 import ridge_xp as rx
+from ridge_xp._backend import library_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
 
@@ -136,6 +137,7 @@ def test_the_same_values_in_another_holder_are_the_same_rows():
         assert_allclose(found.standard_errors(), expected.standard_errors())
 
 
+@pytest.mark.usefixtures("small_blocks")
 def test_many_small_clusters_and_groups():
     rng = np.random.default_rng(0)
     rows = {
@@ -150,3 +152,27 @@ def test_many_small_clusters_and_groups():
         found = rx.select(**source, **options)
         assert_allclose(found.fold_scores, expected.fold_scores)
         assert_allclose(found.best.standard_errors(), expected.best.standard_errors())
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_each_batch_sums_only_its_own_clusters(xp64, monkeypatch):
+    counts, library = [], library_of(xp64([0.0]))
+    segment_sum = type(library).segment_sum
+
+    def counting(self, values, scale, labels, count):
+        counts.append(count)
+        return segment_sum(self, values, scale, labels, count)
+
+    if not library.mutable:
+        pytest.skip("JAX keeps one shape for all batches")
+    rng = np.random.default_rng(0)
+    rows = {
+        "X": rng.normal(size=(400, 2)),
+        "y": rng.normal(size=400),
+        "clusters": np.arange(400) // 2,
+    }
+    expected = rx.fit(**rows, cov_type="cluster").standard_errors()
+    parts = [x | {"X": xp64(x["X"]), "y": xp64(x["y"])} for x in batches(range(5, 400, 5), **rows)]
+    monkeypatch.setattr(type(library), "segment_sum", counting)
+    xp64.close(rx.fit(parts, cov_type="cluster").standard_errors(), expected)
+    assert sum(counts) < 200 * len(parts) / 5

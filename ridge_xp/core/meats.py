@@ -10,6 +10,7 @@ from .._backend import Array, compiled, library_of
 from .accuracy import nonzero, root_of
 from .errors import Errors
 from .gradients import coupled, spill_between
+from .label_sums import sum_by_label
 from .leverage import (
     Frame,
     Geometry,
@@ -18,7 +19,7 @@ from .leverage import (
     pinned,
     require_precision,
 )
-from .rows import AnyRows, Rows, fold_rows, sum_rows
+from .rows import AnyRows, Rows, Source, fold_rows, sum_rows
 
 
 class Fits(NamedTuple):
@@ -76,6 +77,9 @@ def _hc_term(block: Rows, frame: Frame, fits: Fits, cov_type: str) -> tuple[Arra
 
 def _clustered(rows: AnyRows, frame: Frame, fits: Fits, errors: Errors) -> Array:
     library, size = library_of(frame), _block_size(rows, fits)
+    # JAX would compile again for each batch's own number of clusters.
+    if isinstance(rows, Source) and errors.n_labels > size // 4 and library.mutable:
+        return outer_sum(sum_by_label(_cluster_term, rows, frame, fits, size=size))
     if not (isinstance(rows, Rows) and rows.at_hand and errors.n_labels > size // 4):
         # Each block adds a row for every cluster to the total, so it brings at least as many rows.
         size = max(size, errors.n_labels)
