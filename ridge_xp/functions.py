@@ -12,7 +12,14 @@ from .core.model import Problem
 from .core.search import Criterion, search
 from .core.sums import OutOfRangeError
 from .inputs.batch_splits import read_batch_cv
-from .inputs.data import Data, Options, design_data, explain_out_of_range
+from .inputs.data import (
+    Data,
+    Options,
+    design_data,
+    explain_out_of_range,
+    ignore_unused,
+    with_missing_residuals,
+)
 from .inputs.given import Given
 from .inputs.options import alpha_grid, check_choices, flag, make_problem, path_grid, per_target
 from .inputs.reading import NO_CV, Input, read, rows_of
@@ -93,7 +100,7 @@ def fit(
         A known covariance of the errors, or its diagonal.
     """
     options = Options.among(locals())
-    with _fitting(X, y, options, alpha) as data:
+    with _fitting(X, y, options, alpha, optimistic=True) as data:
         alpha = per_target(alpha, "alpha", data)
         return _delivered(_result(data, options, alpha[None, :], False), data)
 
@@ -124,7 +131,7 @@ def path(
     The other arguments are those of `fit`.
     """
     options = Options.among(locals())
-    with _fitting(X, y, options, alphas) as data:
+    with _fitting(X, y, options, alphas, optimistic=True) as data:
         grid = path_grid(alphas, data)
         return _delivered(_result(data, options, grid, True), data)
 
@@ -189,7 +196,8 @@ def select(
             _warn_at_edge(grid, found.model.alpha[0, :])
         name = criterion if isinstance(criterion, str) else f"{found.losses.shape[1]} folds"
         layout = SelectionLayout(_layout(data, problem, found.solver, False), name, separately)
-        selection = Selection(Scores(found.alphas, found.losses, found.model), layout)
+        model = with_missing_residuals(found.model, data)
+        selection = Selection(Scores(found.alphas, found.losses, model), layout)
         return _delivered(selection, data)
 
 
@@ -226,10 +234,12 @@ def variance_analysis(X: Any, alpha: Any, sigma2: Any) -> VarianceAnalysis:
 
 
 @contextmanager
-def _fitting(X: Any, y: Any, options: Options, alpha: Any, cv: Any = NO_CV) -> Iterator[Input]:
+def _fitting(
+    X: Any, y: Any, options: Options, alpha: Any, cv: Any = NO_CV, optimistic: bool = False
+) -> Iterator[Input]:
     check_choices(options)
     with _explaining_memory(), reporting(options.progress):
-        data = read(X._tally if isinstance(X, Moments) else X, y, options, alpha, cv)
+        data = read(X._tally if isinstance(X, Moments) else X, y, options, alpha, cv, optimistic)
         with _numerics(data):
             yield data
 
@@ -267,8 +277,17 @@ def _delivered(record: R, data: Input) -> R:
 
 def _result(data: Input, options: Options, alpha: Array, is_path: bool) -> RidgeResult:
     problem = make_problem(data, options, alpha.shape[0] if is_path else None)
-    model, solver = fit_model(problem, alpha, not is_path)
-    return RidgeResult(model, _layout(data, problem, solver, is_path))
+    try:
+        model, solver = fit_model(problem, alpha, not is_path)
+    except OutOfRangeError:
+        if not isinstance(data, Data) or data.given is not None:
+            raise
+        data = ignore_unused(data)
+        if data.given is None:
+            raise
+        with _numerics(data):
+            return _result(data, options, alpha, is_path)
+    return RidgeResult(with_missing_residuals(model, data), _layout(data, problem, solver, is_path))
 
 
 def _layout(data: Input, problem: Problem, solver: str, is_path: bool) -> Layout:

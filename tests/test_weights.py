@@ -60,6 +60,7 @@ def test_bad_values_without_weight_on_every_backend(xp):
     weight = options["sample_weight"]
     fit = rx.fit(xp(spoiled(X)), xp(spoiled(Y)), sample_weight=xp(weight))
     xp.close(fit.coefficients, rx.fit(X, Y, sample_weight=weight).coefficients)
+    assert np.isnan(xp.host(fit.residuals)).any(axis=1).nonzero()[0].tolist() == [2]
     X = np.where(np.arange(24)[:, None] == 9, np.inf, spoiled(X))
     with pytest.raises(ValueError, match="infinity at row 9"):
         rx.fit(xp(X), xp(Y), sample_weight=xp(weight))
@@ -120,3 +121,19 @@ def test_a_new_row_has_the_mean_training_weight(shape):
     ):
         assert_allclose(ask(scaled, X), ask(fit, X), 1e-6)
         assert_allclose(ask(fit, X), ask(fit, X, sample_weight=weight[weight > 0].mean()))
+
+
+@pytest.mark.usefixtures("parts")
+@pytest.mark.parametrize("hold", [np.asarray, pd.DataFrame, sparse.csr_array])
+@pytest.mark.parametrize("backend", [None, "torch"])
+def test_an_ignored_value_has_a_residual_of_nan(hold, backend):
+    X, Y, options = problem("weighted")
+    expected = rx.fit(X, Y, **options).residuals.copy()
+    assert np.isfinite(expected).all()
+    options["backend"] = None if hold is sparse.csr_array else backend
+    expected[2, 1] = np.nan
+    assert_allclose(rx.fit(hold(X), spoiled(Y), **options).residuals, expected, 1e-6)
+    expected[2] = np.nan
+    bad = hold(spoiled(X, np.inf))
+    for fit in (rx.fit(bad, Y, **options), rx.select(bad, Y, [1.0], **options).best):
+        assert_allclose(fit.residuals, expected, 1e-6)

@@ -112,9 +112,17 @@ def design_data(X: Any, others: tuple[Any, ...]) -> Data:
 
 
 def training_data(
-    X: Any, y: Any, sample_weight: Any, tracer: Library | None = None, like: Header | None = None
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    tracer: Library | None = None,
+    like: Header | None = None,
+    optimistic: bool = False,
 ) -> Data:
-    """`tracer` is the library of any traced option. Columns come in the order of `like`."""
+    """`tracer` is the library of any traced option. Columns come in the order of `like`.
+
+    If `optimistic`, rows of weight 0 are left as they are, unless tracing would hide a failure.
+    """
     if y is None:
         raise ValueError(
             "the fit requires y to be passed, but the target y is None; pass X and y apart, or "
@@ -145,7 +153,9 @@ def training_data(
     weight = weights(sample_weight, X, table)
     rounded = roundings(table, given_X, targets, given_Y, library, weight)
     data = _data(X, Y, weight, dtype, table, targets, rounded)
-    return data if weight is None else ignore_unused(data)
+    if weight is None or (optimistic and not library.is_traced(data.rows) and tracer is None):
+        return data
+    return ignore_unused(data)
 
 
 def _require_same_index(table: Table, targets: Table, sample_weight: Any) -> None:

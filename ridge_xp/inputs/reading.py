@@ -34,8 +34,12 @@ def rows_of(data: Input) -> AnyRows:
     return data.rows if isinstance(data, Data) else data
 
 
-def read(X: Any, y: Any, options: Options, alpha: Any, cv: Any) -> Input:
-    """The training data. `alpha` may be traced, and `cv` may call for a second pass."""
+def read(X: Any, y: Any, options: Options, alpha: Any, cv: Any, optimistic: bool = False) -> Input:
+    """The training data. `alpha` may be traced, and `cv` may call for a second pass.
+
+    An `optimistic` caller applies `ignore_unused` itself if its sums turn out not to be finite,
+    which spares clean rows a check.
+    """
     tracer = tracing_library((alpha, options.penalty_factor, options.sigma2, options.error_cov))
     source = _source(X, y, options, cv)
     if source is not None:
@@ -43,7 +47,9 @@ def read(X: Any, y: Any, options: Options, alpha: Any, cv: Any) -> Input:
     if not (options.groups is options.clusters is options.error_cov is None):
         per_row = {name: getattr(options, name) for name in ROW_OPTIONS}
         require_same_index({"X": X, "y": y} | per_row)
-    data = training_data(X, y, options.sample_weight, tracer)
+    data = training_data(
+        X, y, options.sample_weight, tracer, optimistic=optimistic and options.backend is None
+    )
     require_weight(has_weight(data.rows))
     if options.backend is None:
         return data
