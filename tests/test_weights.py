@@ -3,6 +3,8 @@
 import tracemalloc
 
 import dask.array as da
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,3 +139,22 @@ def test_an_ignored_value_has_a_residual_of_nan(hold, backend):
     bad = hold(spoiled(X, np.inf))
     for fit in (rx.fit(bad, Y, **options), rx.select(bad, Y, [1.0], **options).best):
         assert_allclose(fit.residuals, expected, 1e-6)
+
+
+@pytest.mark.parametrize("shape", ["weighted", "weighted-wide"])
+def test_bad_values_without_weight_under_jax_tracing(shape):
+    @jax.jit
+    def fit(X, Y, weight):
+        result = rx.fit(X, Y, sample_weight=weight, cov_type="HC1")
+        return result.ok, result.coefficients, result.standard_errors(), result.residuals
+
+    X, Y, options = problem(shape)
+    weight = options["sample_weight"]
+    bad = [jnp.asarray(x, jnp.float32) for x in (spoiled(X), spoiled(Y), weight)]
+    ok, *found = fit(*bad)
+    assert ok
+    expected = rx.fit(spoiled(X), Y, sample_weight=weight, cov_type="HC1")
+    assert_same(
+        found, [expected.coefficients, expected.standard_errors(), expected.residuals], 1e-3
+    )
+    assert not fit(*bad[:2], jnp.ones(len(X)))[0]

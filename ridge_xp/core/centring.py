@@ -116,6 +116,9 @@ def weigh(values: Array, weight: Array | None) -> Array:
     if weight is None:
         return values
     library = library_of(values)
+    if library.is_traced(values):
+        # Traced rows of weight 0 could not be cleaned beforehand. Compiled, this is one operation.
+        values = library.xp.where(weight[:, None] == 0, 0.0, values)
     return values * root_of(library.cast(weight, values.dtype))[:, None]
 
 

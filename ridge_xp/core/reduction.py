@@ -249,6 +249,8 @@ def _keep_rows(rows: Rows, intercept: bool) -> tuple[Moments, Array]:
     else:
         root = library.widened_copy(rows.X)
         root -= origin
+    if rows.weight is not None and library.is_traced(root):
+        root = xp.where(weight[:, None] == 0, 0.0, root)
     centre = _centre(origin, weight @ root, pivot, totals, intercept)
     root -= centre.offset
     if rows.weight is not None:

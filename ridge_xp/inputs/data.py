@@ -153,9 +153,7 @@ def training_data(
     weight = weights(sample_weight, X, table)
     rounded = roundings(table, given_X, targets, given_Y, library, weight)
     data = _data(X, Y, weight, dtype, table, targets, rounded)
-    if weight is None or (optimistic and not library.is_traced(data.rows) and tracer is None):
-        return data
-    return ignore_unused(data)
+    return data if weight is None or (optimistic and tracer is None) else ignore_unused(data)
 
 
 def _require_same_index(table: Table, targets: Table, sample_weight: Any) -> None:
