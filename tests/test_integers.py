@@ -144,3 +144,11 @@ def test_host_integers_sent_to_jax_without_float64():
     assert_allclose(fit.coefficients, 100_001, 1e-4)
     with pytest.raises(ValueError, match=r"beyond 2\*\*24.*jax_enable_x64"):
         rx.fit(2**30 + steps, y, backend="jax")
+
+
+@pytest.mark.parametrize("formula", ["y ~ t", "y ~ center(t)", "t ~ y"])
+def test_long_integers_in_a_formula(formula):
+    with pytest.raises(ValueError, match=REFUSAL):
+        rx.Ridge.from_formula(formula, pd.DataFrame({"t": START + STEPS, "y": STEPS}))
+    spread = pd.DataFrame({"t": START + HOUR * STEPS, "y": STEPS})
+    assert rx.Ridge.from_formula(formula, spread, alpha=0).r_squared == pytest.approx(1)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from .._backend import Array, Deferred, Library, Sparse, library_of, load
+from .._backend import NUMPY, Array, Deferred, Library, Sparse, library_of, load
 from ..core.rows import Rows, map_rows
 from .arrays import float_type
 from .frames import Table
@@ -87,6 +87,13 @@ def require_harmless_rounding(roundings: Roundings) -> None:
     for rounding in map(Rounding._make, roundings):
         if rounding.exceeds(0.0) and len(set(rounding.span or ())) > 1:
             rounding.refuse()
+
+
+def require_harmless_as_float(column: Array, name: str) -> None:
+    """Of one column on the host that is about to become float64."""
+    if column.dtype.kind in "iu" and column.ndim == 1 and len(column):
+        found = find_rounding(Table(column), column, "y", NUMPY, None)
+        require_harmless_rounding(tuple(x._replace(column=name) for x in found.values()))
 
 
 def find_rounding(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..integers import require_harmless_as_float
 from .columns import as_frame, decoded, holds_labels, read_column
 from .levels import as_level, positions
 from .operations import FUNCTIONS, Operation
@@ -81,6 +82,8 @@ class Scope:
             raise ValueError("it does arithmetic on labels; convert them with .astype(float)")
         if isinstance(x, int):
             return float(x)
+        if self.learning and hasattr(x, "dtype"):
+            require_harmless_as_float(np.asarray(x), "its argument")
         kinds = "iuf" if self.formula.legacy else "biuf"
         return x.astype(np.float64) if hasattr(x, "dtype") and x.dtype.kind in kinds else x
 

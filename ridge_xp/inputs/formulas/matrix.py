@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backend import NUMPY, Array
+from ..integers import require_harmless_as_float
 from .columns import decoded, holds_labels, is_categorical
 from .evaluation import Scope
 from .expressions import compile_factor
@@ -80,6 +81,8 @@ def _factor_block(factor: Factor, scope: Scope) -> Block:
             f"{name} holds {values.dtype} values, not numbers; write C({spelling}) to give each "
             f"value a column, or use a part of a date, as in I({spelling}.dt.year)"
         )
+    if scope.learning:
+        require_harmless_as_float(values, name)
     if values.ndim == 1:
         return _numeric([text], values[:, None])
     metadata = getattr(value, "__formulaic_metadata__", None)
