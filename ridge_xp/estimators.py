@@ -12,8 +12,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from . import functions
 from ._backend import Array
-from .inputs.data import MODEL_OPTIONS, ROW_OPTIONS, require_width
 from .inputs.formulas import Formula, column_or, read_formula
+from .inputs.rows.data import MODEL_OPTIONS, ROW_OPTIONS, require_width
 from .results.moments import Moments
 from .results.result import RidgeResult
 from .results.selection import Selection

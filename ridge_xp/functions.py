@@ -6,13 +6,25 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ._backend import Array, library_of, reporting
-from .core.design import analyse
-from .core.fitting import fit_model
-from .core.model import Problem
-from .core.search import Criterion, search
-from .core.sums import OutOfRangeError
-from .inputs.batch_splits import read_batch_cv
-from .inputs.data import (
+from .core.accuracy import OutOfRangeError
+from .core.fitting.model import Problem
+from .core.fitting.solving import fit_model
+from .core.inference.design import analyse
+from .core.selection.base import Criterion
+from .core.selection.row_folds import RowFolds
+from .core.selection.search import search
+from .inputs.arguments.batch_splits import read_batch_cv
+from .inputs.arguments.options import (
+    alpha_grid,
+    check_choices,
+    flag,
+    make_problem,
+    path_grid,
+    per_target,
+)
+from .inputs.arguments.scoring import read_loss, scorer_of, with_rows
+from .inputs.arguments.splits import read_cv
+from .inputs.rows.data import (
     Data,
     Options,
     design_data,
@@ -20,17 +32,14 @@ from .inputs.data import (
     ignore_unused,
     with_missing_residuals,
 )
-from .inputs.given import Given
-from .inputs.options import alpha_grid, check_choices, flag, make_problem, path_grid, per_target
-from .inputs.reading import NO_CV, Input, read, rows_of
-from .inputs.scoring import read_loss, scorer_of, with_rows
-from .inputs.splits import read_cv
-from .inputs.tally import Tally
+from .inputs.rows.given import Given
+from .inputs.streams.reading import NO_CV, Input, read, rows_of
+from .inputs.streams.tally import Tally
 from .results.fitted import Layout
 from .results.moments import Moments
 from .results.refits import refits
 from .results.result import RidgeResult
-from .results.selection import Scores, Selection, SelectionLayout
+from .results.selection import Selection, SelectionLayout
 from .results.variance import VarianceAnalysis
 
 R = TypeVar("R", RidgeResult, Selection, Moments)
@@ -185,19 +194,19 @@ def select(
         criterion: Criterion
         if isinstance(data, Data):
             given, scorer = Given(X, y, data), scorer_of(how)
-            criterion = folds = read_cv(cv, given, groups, how)
             how = with_rows(how, given, separately)
-            if scorer is not None and scorer.needs_model and not isinstance(folds, str):
-                criterion = refits(path, options, scorer, given, folds, separately)
+            criterion = read_cv(cv, given, groups, how)
+            if scorer is not None and scorer.needs_model and isinstance(criterion, RowFolds):
+                criterion = refits(path, options, scorer, given, criterion, separately)
         else:
             criterion = read_batch_cv(cv, data, how)
-        found = search(problem, grid, criterion, how, separately)
+        found, solver = search(problem, grid, criterion, separately)
         if grid is not None:
             _warn_at_edge(grid, found.model.alpha[0, :])
-        name = criterion if isinstance(criterion, str) else f"{found.losses.shape[1]} folds"
-        layout = SelectionLayout(_layout(data, problem, found.solver, False), name, separately)
-        model = with_missing_residuals(found.model, data)
-        selection = Selection(Scores(found.alphas, found.losses, model), layout)
+        layout = SelectionLayout(_layout(data, problem, solver, False), criterion.label, separately)
+        selection = Selection(
+            found._replace(model=with_missing_residuals(found.model, data)), layout
+        )
         return _delivered(selection, data)
 
 
@@ -291,7 +300,9 @@ def _result(data: Input, options: Options, alpha: Array, is_path: bool) -> Ridge
 
 
 def _layout(data: Input, problem: Problem, solver: str, is_path: bool) -> Layout:
-    return Layout(data.header, is_path, problem.intercept, solver, problem.errors.label)
+    known = problem.sigma2 is not None and not problem.covariance.needs_rows
+    label = "known sigma2" if known else problem.covariance.label
+    return Layout(data.header, is_path, problem.intercept, solver, label)
 
 
 def _warn_at_edge(grid: Array, chosen: Array) -> None:

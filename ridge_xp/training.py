@@ -4,18 +4,18 @@ from threading import Lock
 from typing import Any
 
 from . import functions
-from .inputs.arrays import is_dask
-from .inputs.batch_splits import read_batch_cv
-from .inputs.batches import length
-from .inputs.data import MODEL_OPTIONS, Options, has_weight, training_data
+from .inputs.arguments.batch_splits import read_batch_cv
+from .inputs.arguments.options import alpha_grid, check_choices, make_problem, per_target
+from .inputs.arguments.scoring import read_loss
 from .inputs.formulas import Formula
-from .inputs.frames import Table
-from .inputs.header import Header
-from .inputs.options import alpha_grid, check_choices, make_problem, per_target
-from .inputs.reading import NO_CV, refuse_second_pass
-from .inputs.scoring import read_loss
-from .inputs.sources import Tallied
-from .inputs.tally import Tally
+from .inputs.rows.data import MODEL_OPTIONS, Options, has_weight, training_data
+from .inputs.streams.batches import length
+from .inputs.streams.reading import NO_CV, refuse_second_pass
+from .inputs.streams.sources import Tallied
+from .inputs.streams.tally import Tally
+from .inputs.values.arrays import is_dask
+from .inputs.values.frames import Table
+from .inputs.values.header import Header
 from .results.moments import Moments
 from .results.result import RidgeResult
 from .results.selection import Selection

@@ -185,7 +185,7 @@ def small_blocks(monkeypatch):
     from ridge_xp._backend import Library
 
     monkeypatch.setattr(Library, "block_rows", lambda self, width: 7)
-    monkeypatch.setattr(Library, "batch_elements", 40)
+    monkeypatch.setattr(Library, "tile_elements", 40)
 
 
 @pytest.fixture

@@ -24,6 +24,9 @@ def real(values):
 class Exact:
     """One fit. Vectors have the intercept first, if there is one."""
 
+    leverage_one = 1e-30
+    """Where 1 − h is below this, it is only what `ZERO` leaves."""
+
     def __init__(
         self,
         X,
@@ -112,7 +115,9 @@ class Exact:
             if cov_type in ("HC2", "HC3"):
                 divisor = np.diag(self.annihilator2) if cov_type == "HC2" else slack**2
                 terms = zip(omega, divisor, slack, strict=True)
-                omega = np.array([o / d if s > 1e-30 else self.mse for o, d, s in terms])
+                omega = np.array(
+                    [o / d if s > self.leverage_one else self.mse for o, d, s in terms]
+                )
             meat = self.Z.T @ (self.Z * (self.w * omega)[:, None])
             meat = meat * (self.n / self.df_residual if cov_type == "HC1" else 1)
         return real(self.inverse @ meat @ self.inverse)

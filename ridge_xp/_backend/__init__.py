@@ -2,24 +2,27 @@
 
 from . import loops
 from .base import Library
-from .extras import require_extra
+from .lazy import Deferred, LazyMatrix, Product, Uploaded, load
+from .libraries.numpy_library import NUMPY
 from .lookup import compiled, device_label, find_library, gpu_library, library_named, library_of
-from .numpy_library import NUMPY
-from .progress import bar_options, reporting, track
+from .protocols import Array, DType, HostArray, Indices
 from .pytrees import map_batch, register_pytree
 from .sparse import Sparse, squared_norms
-from .stand_ins import Deferred, Product, StandIn, Uploaded, load
-from .tree import Array, DType, add_trees, first_leaf, slice_rows, tree_map
+from .system.extras import require_extra
+from .system.progress import bar_options, reporting, track
+from .tree import add_trees, first_leaf, slice_rows, tree_map
 
 __all__ = [
     "NUMPY",
     "Array",
     "DType",
     "Deferred",
+    "HostArray",
+    "Indices",
+    "LazyMatrix",
     "Library",
     "Product",
     "Sparse",
-    "StandIn",
     "Uploaded",
     "add_trees",
     "bar_options",

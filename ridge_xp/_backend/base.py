@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import loops
-from .host import host_memory
-from .progress import track
-from .tree import Array, DType, tree_map
+from .protocols import Array, DType, Namespace
+from .system.host import host_memory
+from .system.progress import track
+from .tree import tree_map
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -24,9 +25,9 @@ class Library:
     """One array library on one device. Subclasses replace what their library does better."""
 
     name: str
-    xp: Any
+    xp: Namespace
     device: Any
-    wide: DType
+    max_float: DType
     """The widest float on offer, used for sums over blocks and for all small matrices."""
     default_float: DType
     on_gpu = False
@@ -39,7 +40,7 @@ class Library:
 
         self.name, self.xp, self.device = xp.__name__, xp, device
         floats = xp.__array_namespace_info__().dtypes(device=device, kind="real floating")
-        self.wide = floats.get("float64", xp.float32)
+        self.max_float = floats.get("float64", xp.float32)
         self.default_float = xpx.default_dtype(xp, device=device)
 
     def __str__(self) -> str:
@@ -53,26 +54,26 @@ class Library:
 
     def constant(self, value: Any) -> Array:
         """A host value in the widest float, which stays readable under tracing."""
-        return self.asarray(value, self.wide)
+        return self.asarray(value, self.max_float)
 
     def cast(self, x: Array, dtype: DType) -> Array:
         return x if x.dtype == dtype else self.xp.astype(x, dtype)
 
-    def widen(self, x: Array) -> Array:
-        return self.cast(x, self.wide)
+    def promote(self, x: Array) -> Array:
+        return self.cast(x, self.max_float)
 
-    def widen_floats(self, tree: T) -> T:
+    def promote_floats(self, tree: T) -> T:
         narrow = self.xp.float32
-        return tree_map(lambda x: self.widen(x) if x.dtype == narrow else x, tree)  # type: ignore[no-any-return]
+        return tree_map(lambda x: self.promote(x) if x.dtype == narrow else x, tree)  # type: ignore[no-any-return]
 
-    def widened_copy(self, x: Array) -> Array:
-        return self.xp.astype(x, self.wide, copy=True)
+    def promoted_copy(self, x: Array) -> Array:
+        return self.xp.astype(x, self.max_float, copy=True)
 
     def take_rows(self, x: Array, index: Array) -> Array:
         return self.xp.take(x, index, axis=0)
 
     def zeros(self, *shape: int, dtype: DType = None) -> Array:
-        dtype = self.wide if dtype is None else dtype
+        dtype = self.max_float if dtype is None else dtype
         return self.xp.zeros(shape, dtype=dtype, device=self.device)
 
     def count(self, value: int) -> Array:
@@ -83,7 +84,7 @@ class Library:
         return self.xp.arange(stop, device=self.device)
 
     def eye(self, size: int) -> Array:
-        return self.xp.eye(size, dtype=self.wide, device=self.device)
+        return self.xp.eye(size, dtype=self.max_float, device=self.device)
 
     def eps(self, dtype: DType) -> float:
         return 2.0**-23 if dtype == self.xp.float32 else 2.0**-52
@@ -134,31 +135,36 @@ class Library:
         return np.errstate(all="ignore") if not self.on_gpu else nullcontext()
 
     def is_traced(self, tree: Any) -> bool:
+        """Whether any of these arrays has values that cannot be read."""
+        return False
+
+    def is_differentiated(self, tree: Any) -> bool:
+        """Whether a derivative may be taken through these arrays, now or by an enclosing call."""
         return False
 
     def known(self, flag: Array) -> bool | None:
         """The value of a scalar condition, or None where tracing hides it."""
         return None if self.is_traced(flag) else bool(flag)
 
-    def hold(self, tree: T) -> T:
+    def stop_gradient(self, tree: T) -> T:
         """The same values, as constants for differentiation."""
         return tree
 
-    def steer(self, value: T, function: Callable[..., T], live: Any, *fixed: Any) -> T:
+    def add_tangent(self, value: T, function: Callable[..., T], live: Any, *fixed: Any) -> T:
         """`value`, with the derivative of `function(live, *fixed)` by `live` added to its own.
 
         The function runs only under differentiation, and only once: a second derivative is refused.
         """
         return value
 
-    def without_gradient(self, tree: T, reason: str) -> T:
+    def forbid_gradient(self, tree: T, reason: str) -> T:
         """The same values, which refuse differentiation."""
         return tree
 
     def cond(self, flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
         return if_true() if bool(flag) else if_false()
 
-    def usually(self, flag: Array, cheap: Callable[[], T], costly: Callable[[], T]) -> T:
+    def with_fallback(self, flag: Array, cheap: Callable[[], T], costly: Callable[[], T]) -> T:
         """`cond`, for a costly side that a batch should skip unless some member needs it."""
         return self.cond(flag, cheap, costly)
 
@@ -178,7 +184,7 @@ class Library:
     def on_host(self, function: Callable[..., Any], *arrays: Array) -> Array:
         """Apply an elementwise NumPy function in float64."""
         values = function(*(np.asarray(self.to_host(x), dtype=np.float64) for x in arrays))
-        return self.asarray(np.asarray(values), self.wide)
+        return self.asarray(np.asarray(values), self.max_float)
 
     # Passes over rows
 
@@ -188,13 +194,13 @@ class Library:
         return 2**26 if self.on_gpu else 2**18
 
     @property
-    def batch_elements(self) -> int:
+    def tile_elements(self) -> int:
         """The most that a temporary may hold to keep matrix products efficient."""
         return 2**27 if self.on_gpu else 2**22
 
     def block_rows(self, width: int) -> int:
         """Rows in a block whose temporaries are `width` wide."""
-        efficient = min(1024, self.batch_elements // width)
+        efficient = min(1024, self.tile_elements // width)
         # The cap bounds the rounding error of a float32 sum within one block.
         return min(max(self.block_elements // width, efficient, 8), self.block_elements // 32)
 
@@ -228,7 +234,7 @@ class Library:
         """Settings for work that is nearly all in passes over n rows of `width` numbers."""
         return nullcontext()
 
-    def in_lanes(
+    def in_threads(
         self, run: Callable[[Iterable[S]], T], steps: Sequence[S], elements: int, unit: str
     ) -> list[T]:
         """`run` on consecutive runs of independent `steps`, side by side where that is faster."""
@@ -259,7 +265,7 @@ class Library:
         left, right = (xp.reshape(x[:whole, :], (-1, run, x.shape[1])) for x in (a, b))
         # CuPy copies the transposed operand, so that should be the narrower one.
         runs = (right.mT @ left).mT if width < a.shape[1] else left.mT @ right
-        total = xp.sum(runs, axis=0, dtype=self.wide)
+        total = xp.sum(runs, axis=0, dtype=self.max_float)
         return total if whole == n else total + a[whole:, :].T @ b[whole:, :]
 
     def add_diagonal(self, matrix: Array, values: Array) -> Array:
@@ -338,4 +344,4 @@ class Library:
         slots = codes[:, None] + count * np.arange(sets)
         entries = (scales.ravel(), slots.ravel(), sets * np.arange(n + 1))
         sums = csc_array(entries, shape=(sets * count, n)) @ self.to_host(values)
-        return self.asarray(sums.reshape(*scale.shape[:-1], count, -1), self.wide)
+        return self.asarray(sums.reshape(*scale.shape[:-1], count, -1), self.max_float)

@@ -5,7 +5,7 @@ They run in float64 whatever the data: in float32 a t tail at 1e8 degrees of fre
 
 import numpy as np
 
-from .tree import Array
+from .protocols import Array
 
 
 def t_two_sided(t: Array, df: Array) -> Array:

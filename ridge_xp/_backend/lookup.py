@@ -9,8 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from .base import Library
-from .numpy_library import NUMPY
-from .stand_ins import StandIn
+from .lazy import LazyMatrix
+from .libraries.numpy_library import NUMPY
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def find_library(value: Any) -> Library | None:
     """The library that owns `value`, or None if it is no array."""
     if isinstance(value, (np.ndarray, np.generic)):
         return NUMPY
-    if isinstance(value, StandIn):
+    if isinstance(value, LazyMatrix):
         return value.library
     if _is_instance(value, "jax", "Array"):
         return _jax()
@@ -40,13 +40,12 @@ def find_library(value: Any) -> Library | None:
 
 
 def library_of(tree: Any) -> Library:
-    """The library of an array, or of the first array in nested tuples."""
+    """The library of an array, of the first array in nested tuples, or of a source of rows."""
     while isinstance(tree, tuple):
         tree = tree[0]
     if type(tree) is np.ndarray:
         return NUMPY
-    library = find_library(tree)
-    assert library is not None
+    library: Library = find_library(tree) or tree.library
     return library
 
 
@@ -78,7 +77,7 @@ def gpu_library(needs_float64: bool) -> Library | None:
             if not cupy.is_available():
                 continue
         library = library_named(name)
-        if library.on_gpu and not (needs_float64 and library.wide == library.xp.float32):
+        if library.on_gpu and not (needs_float64 and library.max_float == library.xp.float32):
             return library
     return None
 
@@ -101,7 +100,7 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
 def device_label(x: Any) -> str | None:
     """Where an array lives, for comparison and for messages. None if tracing hides it."""
     library = library_of(x)
-    if library.name != "jax" or isinstance(x, StandIn):
+    if library.name != "jax" or isinstance(x, LazyMatrix):
         return str(library)
     if library.is_traced(x) or not x.committed:
         return None
@@ -114,21 +113,21 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 
 @cache
 def _jax() -> Library:
-    from .jax_library import JAX
+    from .libraries.jax_library import JAX
 
     return JAX
 
 
 @cache
 def _torch(device: Any) -> Library:
-    from .torch_library import TorchLibrary
+    from .libraries.torch_library import TorchLibrary
 
     return TorchLibrary(device)
 
 
 @cache
 def _cupy(device_id: int) -> Library:
-    from .cupy_library import CuPyLibrary
+    from .libraries.cupy_library import CuPyLibrary
 
     return CuPyLibrary(device_id)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .progress import track
+from .system.progress import track
 from .tree import add_trees, first_leaf, slice_rows, tree_map
 
 if TYPE_CHECKING:
@@ -34,16 +34,16 @@ def total(library: "Library", term: Callable[..., T], arrays: Any, size: int, ar
     n = first_leaf(arrays).shape[0]
     if n <= size:
         only = term(arrays, *args)
-        return only if first_leaf(only).dtype == library.wide else library.widen_floats(only)
+        return only if first_leaf(only).dtype == library.max_float else library.promote_floats(only)
 
     def run(starts: Iterable[int]) -> Any:
         state = None
         for start in starts:
             part = term(_block(arrays, start, size), *args)
-            state = library.widen_floats(part) if state is None else add_trees(state, part)
+            state = library.promote_floats(part) if state is None else add_trees(state, part)
         return state
 
-    totals: list[T] = library.in_lanes(run, range(0, n, size), _elements(arrays, size), "block")
+    totals: list[T] = library.in_threads(run, range(0, n, size), _elements(arrays, size), "block")
     return reduce(add_trees, totals)
 
 
@@ -66,5 +66,5 @@ def stack(library: "Library", function: Callable[..., T], arrays: Any, size: int
             put(start, function(_block(arrays, start, size), *args))
 
     put(0, first)
-    library.in_lanes(run, starts, _elements(arrays, size), "block")
+    library.in_threads(run, starts, _elements(arrays, size), "block")
     return whole

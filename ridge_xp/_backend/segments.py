@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from .base import SHORT_SUM, Library
-from .tree import Array
+from .protocols import Array
 
 
 def sum_by_label(
@@ -22,7 +22,7 @@ def sum_by_label(
     xp, (*batch, n, width) = library.xp, terms.shape
 
     def add(terms: Array, slots: Array, size: int) -> Array:
-        return add_at(library.zeros(*batch, size, width), slots, library.widen(terms))
+        return add_at(library.zeros(*batch, size, width), slots, library.promote(terms))
 
     def in_runs() -> Array:
         run, order = math.isqrt(n), xp.argsort(labels)
@@ -33,7 +33,7 @@ def sum_by_label(
         runs = add(xp.take(terms, order, axis=-2), slots, size)
         return add(runs, xp.take(ordered, first_rows), count)
 
-    if library.wide != xp.float32 or n <= SHORT_SUM:
+    if library.max_float != xp.float32 or n <= SHORT_SUM:
         return add(terms, labels, count)
     lengths = add_at(library.zeros(count, 1), labels, library.zeros(n, 1) + 1)
     return library.cond(xp.max(lengths) > SHORT_SUM, in_runs, lambda: add(terms, labels, count))

@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from .base import Library
+from .lazy import LazyMatrix, load
 from .lookup import library_of
-from .stand_ins import StandIn, load
-from .tree import Array, DType, tree_map
+from .protocols import Array, DType
+from .tree import tree_map
 
 DENSE_SHARE = 0.04
 """Above this share of stored entries, dense blocks multiply faster than sparse ones."""
@@ -15,7 +16,7 @@ MOST_TERMS = 2**27
 """Of one sparse product on a GPU. cuSPARSE holds them all, and has given zeros for billions."""
 
 
-class Sparse(StandIn):
+class Sparse(LazyMatrix):
     """`matrix − outer(left, right)`: centring is kept apart, so that it fills in no zeros.
 
     Operations never change `matrix`, and products come out dense.
@@ -103,7 +104,7 @@ class Sparse(StandIn):
         """Columns with an entry in most rows, by weight. Only there can centring cancel digits."""
         library = self.library
         weight = library.zeros(self.shape[0]) + 1 if self.weight is None else self.weight
-        stored = self._column_sums(library.xp.ones_like, library.widen(weight))
+        stored = self._column_sums(library.xp.ones_like, library.promote(weight))
         return library.xp.nonzero(2 * stored > library.xp.sum(weight))[0]
 
     def _column_sums(self, function: Callable[[Array], Array], weight: Array) -> Array:
@@ -145,7 +146,7 @@ class Sparse(StandIn):
     def __matmul__(self, other: Any) -> Array:
         if isinstance(other, Sparse):
             return self._times_sparse(other)
-        if isinstance(other, StandIn):
+        if isinstance(other, LazyMatrix):
             return NotImplemented
         product = self.matrix @ other
         if self.left is not None:

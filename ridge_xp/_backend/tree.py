@@ -2,32 +2,36 @@
 
 from collections.abc import Callable
 from operator import add
-from typing import Any, TypeAlias
+from typing import Any, TypeVar
 
-Array: TypeAlias = Any
-DType: TypeAlias = Any
+from .protocols import Array
+
+T = TypeVar("T")
 
 
-def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+def tree_map(function: Callable[..., Any], tree: T, *others: Any) -> T:
     """Apply `function` to matching leaves. `None` is an absent leaf and stays absent."""
-    if tree is None:
-        return None
-    if not isinstance(tree, tuple):
-        return function(tree, *others)
-    leaves = [tree_map(function, *nodes) for nodes in zip(tree, *others, strict=True)]
-    return type(tree)(*leaves) if hasattr(tree, "_fields") else tuple(leaves)
+    node: Any = tree
+    if isinstance(tree, tuple):
+        leaves = [tree_map(function, *nodes) for nodes in zip(tree, *others, strict=True)]
+        node = type(node)(*leaves) if hasattr(tree, "_fields") else tuple(leaves)
+    elif tree is not None:
+        node = function(tree, *others)
+    mapped: T = node
+    return mapped
 
 
 def first_leaf(tree: Any) -> Array:
     """The leftmost leaf, which by convention is always present."""
     while isinstance(tree, tuple):
         tree = tree[0]
-    return tree
+    leaf: Array = tree
+    return leaf
 
 
-def slice_rows(tree: Any, start: int, stop: int) -> Any:
+def slice_rows(tree: T, start: int, stop: int) -> T:
     return tree_map(lambda leaf: leaf[start:stop, ...], tree)
 
 
-def add_trees(a: Any, b: Any) -> Any:
+def add_trees(a: T, b: T) -> T:
     return tree_map(add, a, b)

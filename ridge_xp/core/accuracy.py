@@ -9,7 +9,16 @@ Repeated values, which round the same way every time, reach 40 in a BLAS product
 """
 
 
+class PrecisionError(ArithmeticError):
+    """float32 holds too few digits for this data, so the work must be done again in float64."""
+
+
+class OutOfRangeError(ArithmeticError):
+    """The data holds NaN or infinity, or its squares overflow or vanish."""
+
+
 def promised_error(eps: float) -> float:
+    """The relative error allowed for data whose float type has this machine epsilon."""
     return 1e-4 if eps > 1e-10 else 1e-8
 
 
@@ -19,35 +28,45 @@ def smallest_trusted(like: Array, dtype: DType) -> float:
     return SAFETY * eps / promised_error(eps)
 
 
-def nonzero(values: Array) -> Array:
-    """`values` with 1 in place of 0: a safe denominator where the result is masked or 0."""
+def both_ok(first: Array | None, second: Array | None) -> Array | None:
+    """The conjunction of two validity flags. None means that the data could be read and checked."""
+    return second if first is None else first if second is None else first & second
+
+
+def safe_divisor(values: Array) -> Array:
+    """`values` with 1 in place of 0, for a quotient that is masked or 0 there."""
     return library_of(values).xp.where(values > 0, values, 1.0)
 
 
-def root_of(values: Array) -> Array:
-    """The square root, with a gradient of 0 at 0."""
+def pseudo_reciprocal(values: Array) -> Array:
+    """`1 / values`, and 0 where they are 0."""
+    return library_of(values).promote(values > 0) / safe_divisor(values)
+
+
+def safe_sqrt(values: Array) -> Array:
+    """The square root, with a derivative of 0 rather than infinity at 0."""
     library = library_of(values)
     xp = library.xp
-    if not library.is_traced(values):
+    if not library.is_differentiated(values):
         return xp.sqrt(values)
     return xp.where(values == 0, 0.0, xp.sqrt(xp.where(values == 0, 1.0, values)))
 
 
 def equilibrate(matrix: Array, norms: Array) -> tuple[Array, Array]:
-    """Scale a Gram matrix by column norms, and give their reciprocals as a column.
+    """`D⁻¹ matrix D⁻¹` for `D = diag(norms)`, and the diagonal of D⁻¹ as a column.
 
     An empty column becomes a unit vector.
     """
     library = library_of(matrix)
     full = library.known(library.xp.min(norms) > 0)
-    inverse = 1 / (norms if full else nonzero(norms))
+    inverse = 1 / (norms if full else safe_divisor(norms))
     scaled, column = matrix * inverse, inverse[:, None]
     scaled *= column
-    return scaled if full else library.add_diagonal(scaled, library.widen(norms == 0)), column
+    return scaled if full else library.add_diagonal(scaled, library.promote(norms == 0)), column
 
 
-def margin(scaled: Array, dtype: DType) -> Array:
-    """The least eigenvalue that can be trusted in an equilibrated Gram matrix.
+def least_trusted_eigenvalue(scaled: Array, dtype: DType) -> Array:
+    """The least eigenvalue that can be trusted in an equilibrated Gram matrix summed in `dtype`.
 
     Rounding errors are proportional to the entries, so this grows with the typical row norm.
     """
@@ -59,23 +78,22 @@ def margin(scaled: Array, dtype: DType) -> Array:
     )
 
 
-def clears(scaled: Array, least: Array) -> Array:
-    """Whether every eigenvalue exceeds `least`. One Cholesky factorisation decides it exactly."""
+def eigenvalues_exceed(scaled: Array, least: Array) -> Array:
+    """Whether `scaled − least I` is positive definite, which one Cholesky factorisation decides."""
     library = library_of(scaled)
     return library.cholesky(library.add_diagonal(scaled, -least))[1]
 
 
-def above_noise(values: Array, directions: Array, largest: Array, coarseness: Array) -> Array:
+def above_noise(values: Array, directions: Array, largest: Array, rounding: Array) -> Array:
     """Which singular values of a matrix with unit columns are more than rounding error.
 
-    `directions` holds the right singular vectors as rows. A column's `coarseness` is its size
-    before centring over its size after: the sum of two columns near 100 is rounded at that size,
-    and should still count as their sum. The mask is true for a leading run of values.
+    `directions` holds the right singular vectors as rows. `rounding` is each column's relative
+    error in units of epsilon: the sum of two columns near 100 is rounded at that size, and should
+    still count as their sum after centring. The mask is true for a leading run of values.
     """
     library = library_of(values)
     xp = library.xp
     eps = library.eps(values.dtype)
-    coarseness = xp.clip(coarseness, 1.0, eps**-0.25)
-    stored = xp.sqrt(directions**2 @ coarseness**2)
+    stored = xp.sqrt(directions**2 @ xp.clip(rounding, 1.0, eps**-0.25) ** 2)
     noise = eps * (2 * directions.shape[1] ** 0.5 + 4 * largest + 2 * stored)
-    return xp.cumulative_sum(library.widen(values <= noise)) == 0
+    return xp.cumulative_sum(library.promote(values <= noise)) == 0

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._backend import Array
-from ..inputs.frames import require_same_index
+from ..inputs.values.frames import require_same_index
 from . import drawing
 from .reading import (
     feature_column,

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from .._backend import Array, library_of
 from .._backend.distributions import normal_quantile
-from ..inputs.frames import require_same_index
-from ..inputs.options import choice
+from ..inputs.arguments.options import choice
+from ..inputs.values.frames import require_same_index
 from ..results.result import RidgeResult
 from . import drawing
 from .reading import host, per_row, read_result, read_rows

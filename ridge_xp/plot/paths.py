@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from ..inputs.options import choice
+from ..inputs.arguments.options import choice
 from . import drawing
 from .reading import host, read_features, read_result
 

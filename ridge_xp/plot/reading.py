@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._backend import NUMPY, Array, library_of, load
-from ..core.rows import Rows, map_rows
-from ..inputs.arrays import as_array, require_finite
-from ..inputs.data import ignore_unused
-from ..inputs.frames import Table, read_table
-from ..inputs.options import probability
-from ..inputs.unused_rows import zero_unused
+from ..core.passes.blocks import map_rows
+from ..core.passes.rows import Rows
+from ..inputs.arguments.options import probability
+from ..inputs.rows.data import ignore_unused
+from ..inputs.rows.unused_rows import zero_unused
+from ..inputs.values.arrays import as_array, require_finite
+from ..inputs.values.frames import Table, read_table
 from ..results.result import RidgeResult
 from ..results.selection import Selection
 

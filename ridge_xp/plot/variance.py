@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ..inputs.options import choice
+from ..inputs.arguments.options import choice
 from ..results.variance import VarianceAnalysis
 from . import drawing
 from .reading import host, read_target, require

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._backend import Array, find_library, library_of
-from ..core.inference import Inference
-from ..core.limits import can_factor
-from ..core.model import Model
-from ..core.points import intercepts
-from ..core.shrinkage import r_squared
+from ..core.factorization.points import intercepts
+from ..core.fitting.model import Model
+from ..core.inference.fitted import Inference
+from ..core.passes.limits import can_factor
 from ..inputs.formulas import Formula
-from ..inputs.header import Header
+from ..inputs.values.header import Header
 from .record import Record, moved, numeric
 
 
@@ -98,58 +97,24 @@ class Fitted(Record):
             raise IndexError(f"{index} selects none of the {count} alphas")
         if self._batched:
             return self._member(chosen if isinstance(index, slice) else chosen[0])
-        library, model = self._library, self._state
-        chosen = library.asarray(chosen)
-
-        def pick(values: Array) -> Array:
-            shared = values is None or values.shape[0] < count
-            with library.on_device():
-                return values if shared else library.take_rows(values, chosen)
-
-        robust = model.sandwich and model.sandwich._replace(ridge=pick(model.sandwich.ridge))
-        if model.residuals is not None:
-            with library.on_device():
-                model = model._replace(residuals=library.xp.take(model.residuals, chosen, axis=1))
-        model = model._replace(
-            alpha=pick(model.alpha), coef=pick(model.coef), ok=pick(model.ok), sandwich=robust
-        )
+        with self._library.on_device():
+            model = self._state.alphas(self._library.asarray(chosen))
         return type(self)(model, self._layout._replace(has_alphas=isinstance(index, slice)))
 
     @numeric
     def target(self, index: int) -> Self:
         """The result for one target, as if y had been that column."""
-        model, k = self._state, self._state.coef.shape[1]
-        start = _position(index, k, "targets")
-        which = slice(start, start + 1)
-
-        def pick(values: Array, axis: int) -> Array:
-            if values is None or values.shape[axis] < k:
-                return values
-            return values[(slice(None),) * axis + (which, ...)]
-
-        model, robust = self._inference.computed(), model.sandwich
-        spectrum, header = model.spectrum, self._layout.header
-        model = model._replace(
-            alpha=pick(model.alpha, 1),
-            coef=pick(model.coef, 1),
-            moments=model.moments.targets(which),
-            spectrum=spectrum and spectrum.targets(which),
-            sigma2=pick(model.sigma2, 0),
-            sandwich=robust
-            and robust._replace(
-                ridge=pick(robust.ridge, 1), least_squares=pick(robust.least_squares, 1)
-            ),
-            residuals=pick(model.residuals, 2),
-        )
-        header = header._replace(has_targets=False, target_names=None, response=None)
+        start = _position(index, self._state.coef.shape[1], "targets")
+        model = self._inference.decomposed_model().targets(slice(start, start + 1))
+        header = self._layout.header._replace(has_targets=False, target_names=None, response=None)
         return type(self)(model, self._layout._replace(header=header))
 
     def to_backend(self, backend: str) -> Self:
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`, on its GPU if it has one."""
         model = moved(self._portable(), backend, self._layout.header.single_precision)
         # A model from a library without float64 takes it up for its small matrices.
-        widened = library_of(model).widen_floats(model._replace(residuals=None))
-        return type(self)(widened._replace(residuals=model.residuals), self._layout)
+        promoted = library_of(model).promote_floats(model._replace(residuals=None))
+        return type(self)(promoted._replace(residuals=model.residuals), self._layout)
 
     def _with_formula(self, formula: Formula | None) -> Self:
         return type(self)(self._state, self._layout._replace(formula=formula))
@@ -157,11 +122,11 @@ class Fitted(Record):
     def _portable(self) -> Model:
         """The model with no more of the training rows than it needs."""
         model = self._state
-        n, p = model.moments.root.shape[-2:]
+        n, p = model.moments.gram_factor.shape[-2:]
         if n <= p or self._batched or not can_factor(p, model):
             return model
         with self._library.scope():
-            return model._replace(moments=self._inference.moments)
+            return model._replace(moments=self._inference.moments())
 
     # Values
 
@@ -202,23 +167,19 @@ class Fitted(Record):
         """The estimated noise variance, RSS / `df_residual`. NaN at exact interpolation."""
         return self._value(self._inference.statistics().mse)
 
-    def _r_squared(self) -> Array:
-        inference = self._inference
-        return r_squared(inference.rss(), self._state.moments.tss, inference.total_squares())
-
     @property
     @numeric
     def r_squared(self) -> Array:
         """1 − RSS over the sum of squares about the mean, with or without an intercept."""
-        return self._value(self._r_squared())
+        return self._value(self._inference.r_squared())
 
     @property
     @numeric
     def r_squared_adj(self) -> Array:
         """1 − (1 − R²)(n − 1) / `df_residual`."""
         library, df = self._library, self._inference.statistics().df_residual
-        ratio = (library.widen(self._state.moments.n) - 1) / library.xp.where(df > 0, df, np.nan)
-        return self._value(1 - (1 - self._r_squared()) * ratio)
+        ratio = (library.promote(self._state.moments.n) - 1) / library.xp.where(df > 0, df, np.nan)
+        return self._value(1 - (1 - self._inference.r_squared()) * ratio)
 
     @property
     @numeric

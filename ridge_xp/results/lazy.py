@@ -5,11 +5,12 @@ from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 from .._backend import Array
-from ..core.scores import Scoring, finish_score, merge_agreements, row_agreement
-from ..inputs.arrays import is_dask
-from ..inputs.batches import Batch, naming
-from ..inputs.data import has_weight, require_finite_rows, require_targets, require_weight
-from ..inputs.reading import partitions
+from ..core.selection.scoring import Scoring, row_agreement
+from ..core.structures.agreement import Agreement
+from ..inputs.rows.data import has_weight, require_finite_rows, require_targets, require_weight
+from ..inputs.streams.batches import Batch, naming
+from ..inputs.streams.reading import partitions
+from ..inputs.values.arrays import is_dask
 
 Method = TypeVar("Method", bound=Callable[..., Array])
 
@@ -24,7 +25,7 @@ def by_partition(method: Method) -> Method:
         parts = partitions(X=X, sample_weight=kwargs.pop("sample_weight", None))
         # One row of zeros checks the arguments now, and shows the shape of an answer.
         library = self._library
-        dtype = library.xp.float32 if _is_float32(X) else library.wide
+        dtype = library.xp.float32 if _is_float32(X) else library.max_float
         sample = method(self, library.zeros(1, self.n_features, dtype=dtype), *args, **kwargs)
         axis = int(self._layout.has_alphas)
         blank = sample[(slice(None),) * axis + (slice(0),)]
@@ -50,9 +51,9 @@ def score_partitions(result: Any, X: Any, y: Any, sample_weight: Any, scoring: S
     if scoring.external is not None or y is None:
         raise ValueError("scoring Dask rows needs y, and scoring 'mse', 'r2' or 'correlation'")
     parts = partitions(X=X, y=y, sample_weight=sample_weight)
-    found = parts.reduce(partial(_agreement, result), merge_agreements)
+    found = parts.reduce(partial(_agreement, result), Agreement.merge)
     require_weight(found is not None)
-    return finish_score(found, scoring.kind)
+    return scoring.score(found)
 
 
 def _agreement(result: Any, batch: Batch) -> Any:
@@ -63,4 +64,4 @@ def _agreement(result: Any, batch: Batch) -> Any:
         require_finite_rows(data)
         if not has_weight(data.rows):
             return None
-        return row_agreement(data.rows, model.moments.centre, model.coef, library.wide)
+        return row_agreement(data.rows, model.moments.centre, model.coef, library.max_float)

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple, Self
 
 from .._backend import Array, library_of
-from ..core.merging import Pile
-from ..inputs.header import Header
-from ..inputs.tally import Tally
+from ..core.moments.merging import MergeStack
+from ..inputs.streams.tally import Tally
+from ..inputs.values.header import Header
 from .record import Record, moved
 
 
@@ -21,13 +21,13 @@ class Moments(Record):
     place of X and y.
     """
 
-    _state: tuple[Pile, Array | None]
+    _state: tuple[MergeStack, Array | None]
     _layout: MomentsLayout
     _LEADING_NDIM = 2
 
     @classmethod
     def _of(cls, tally: Tally) -> Self:
-        return cls((tally.pile, tally.ok), MomentsLayout(tally.header, tally.centred))
+        return cls((tally.stack, tally.ok), MomentsLayout(tally.header, tally.centred))
 
     @property
     def _tally(self) -> Tally:
@@ -62,7 +62,7 @@ class Moments(Record):
     def to_backend(self, backend: str) -> Self:
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`."""
         state = moved(self._state, backend, self._layout.header.single_precision)
-        return type(self)(library_of(state).widen_floats(state), self._layout)
+        return type(self)(library_of(state).promote_floats(state), self._layout)
 
     def __repr__(self) -> str:
         if self._batched or self._library.is_traced(self._state):

@@ -15,7 +15,7 @@ from .._backend import (
     register_pytree,
     tree_map,
 )
-from ..inputs.tracing import require_float_type
+from ..inputs.values.tracing import require_float_type
 
 P = ParamSpec("P")
 T = TypeVar("T")

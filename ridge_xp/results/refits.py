@@ -1,19 +1,18 @@
 """Cross-validation by a scorer that needs a fitted model: one path for each training set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._backend import Array, library_of, track
-from ..core.folds import Fold
-from ..core.rows import Indices
-from ..core.scores import require_untraced
-from ..core.search import Refits
-from ..inputs.arrays import as_array
-from ..inputs.data import MODEL_OPTIONS, Options
-from ..inputs.given import Given, on_host, take
-from ..inputs.scoring import Scorer
+from .._backend import Array, Indices, library_of, track
+from ..core.selection.folds import Refits
+from ..core.selection.row_folds import Fold, RowFolds
+from ..core.selection.scoring import require_untraced
+from ..inputs.arguments.scoring import Scorer
+from ..inputs.rows.data import MODEL_OPTIONS, Options
+from ..inputs.rows.given import Given, on_host, take
+from ..inputs.values.arrays import as_array
 from .result import RidgeResult
 from .scores import score_models
 
@@ -23,11 +22,12 @@ def refits(
     options: Options,
     scorer: Scorer,
     given: Given,
-    folds: Sequence[Fold],
+    criterion: RowFolds,
     per_target: bool,
 ) -> Refits:
     """`path` is `ridge_xp.path`, whose one decomposition gives a fold's model at every alpha."""
     library, n = library_of(given.data.rows), given.data.rows.size
+    folds = criterion.folds
     shared = {name: getattr(options, name) for name in MODEL_OPTIONS}
 
     def of_fold(fold: Fold, alphas: Array) -> Array:
@@ -41,9 +41,9 @@ def refits(
         found = [
             of_fold(folds[i], library.to_host(alphas)) for i in track(range(len(folds)), "fold")
         ]
-        return library.asarray(np.stack(found, axis=1), library.wide)
+        return library.asarray(np.stack(found, axis=1), library.max_float)
 
-    return Refits(len(folds), scores)
+    return Refits(criterion.scoring, len(folds), scores)
 
 
 def _by_row(options: Options, given: Given, index: Indices) -> dict[str, Any]:

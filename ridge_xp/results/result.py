@@ -3,17 +3,17 @@
 from typing import Any, NamedTuple
 
 from .._backend import Array, DType
-from ..core import estimates, prediction, wald
-from ..core.inference import METHODS
-from ..core.limits import require_memory
-from ..core.points import predict
-from ..core.spread import covariance
-from ..inputs.arrays import parameter
-from ..inputs.data import Data, ignore_unused, new_data, require_finite_rows
-from ..inputs.frames import as_frame
-from ..inputs.hypotheses import read_hypotheses
-from ..inputs.names import by_name, feature_axis, target_axis
-from ..inputs.options import choice, flag, probability
+from ..core.factorization.points import predict
+from ..core.inference import wald
+from ..core.inference.estimates import Estimate
+from ..core.inference.methods import METHODS, TEXTBOOK, Method
+from ..core.passes.limits import require_memory
+from ..inputs.arguments.hypotheses import read_hypotheses
+from ..inputs.arguments.options import choice, flag, probability
+from ..inputs.rows.data import Data, ignore_unused, new_data, require_finite_rows
+from ..inputs.values.arrays import parameter
+from ..inputs.values.frames import as_frame
+from ..inputs.values.names import by_name, feature_axis, target_axis
 from .fitted import Fitted
 from .lazy import by_partition
 from .record import numeric
@@ -76,26 +76,18 @@ class RidgeResult(Fitted):
     def _by_coefficient(self, values: Array, include_intercept: bool) -> Array:
         return self._answer(values[self._first(include_intercept) :, ...], 2)
 
-    def _method(self, method: str) -> str:
-        model = self._state
-        if choice(method, "method", METHODS) == "debiased":
-            known_noise = model.sigma2 is not None and model.sandwich is None
-            known_noise |= self._layout.covariance == "known error_cov"
-            if not known_noise and self._library.known(self._inference.spectrum().df <= 0):
-                raise ValueError(
-                    "least squares fits these rows exactly, which leaves nothing to estimate the "
-                    "noise from for a debiased test; use more rows than columns, a known sigma2, "
-                    "or method='posterior' for single coefficients"
-                )
+    def _method(self, name: str) -> Method:
+        method = METHODS[choice(name, "method", METHODS)]
+        method.require_support(self._inference)
         return method
 
-    def _estimate(self, method: str) -> estimates.Estimate:
-        return self._inference.parameter_estimate(self._method(method))
+    def _estimate(self, method: str) -> Estimate:
+        return self._method(method).parameters(self._inference)
 
     @numeric
     def standard_errors(self, include_intercept: bool = False) -> Array:
         """The spread of each ridge coefficient around its own expectation, (features,)."""
-        return self._by_coefficient(self._inference.parameter_scales("textbook"), include_intercept)
+        return self._by_coefficient(TEXTBOOK.scales(self._inference), include_intercept)
 
     @numeric
     def covariance_matrix(self, include_intercept: bool = False) -> Array:
@@ -105,20 +97,18 @@ class RidgeResult(Fitted):
         require_memory(3 * a * k * p * p, self._state, what, "use standard_errors() or wald_test()")
         inference = self._inference
         phi = inference.parameter_coordinates()[first:, :]
-        return self._answer(covariance(phi, inference.rule("textbook").spread))
+        return self._answer(TEXTBOOK.distribution(inference).covariance.matrix(phi))
 
     @numeric
     def t_statistics(self, include_intercept: bool = False, *, method: str = "auto") -> Array:
         """For each coefficient being zero. Only `"textbook"` is coefficient / standard error."""
-        return self._by_coefficient(
-            estimates.t_statistics(self._estimate(method)), include_intercept
-        )
+        return self._by_coefficient(self._estimate(method).t_statistics(), include_intercept)
 
     @numeric
     def p_values(self, include_intercept: bool = False, *, method: str = "auto") -> Array:
         """Two-sided, for each coefficient being zero."""
         return self._by_coefficient(
-            self._inference.p_values(self._method(method)), include_intercept
+            self._method(method).p_values(self._inference), include_intercept
         )
 
     @numeric
@@ -128,7 +118,7 @@ class RidgeResult(Fitted):
         """(features, 2). Here alone `alpha` is the significance level: 0.05 gives 95% intervals."""
         tail = probability(alpha, "alpha", self._library, "0.05 for 95% intervals")
         ridge = self._inference.parameters(self._state.coef)
-        bounds = estimates.intervals(self._estimate(method), ridge, tail)
+        bounds = self._estimate(method).intervals(ridge, tail)
         return self._by_coefficient(bounds, include_intercept)
 
     @numeric
@@ -186,7 +176,7 @@ class RidgeResult(Fitted):
     def _by_row(self, values: Array, data: Data, probe: Array = None) -> Array:
         """Checks X through what was computed from it, which is cheaper than reading it again."""
         library = self._library
-        probe = library.hold(values if probe is None else probe)[:, 0, 0]
+        probe = library.stop_gradient(values if probe is None else probe)[:, 0, 0]
         if library.known(library.xp.isfinite(library.xp.sum(probe))) is False:
             require_finite_rows(data)
         if tuple(values.shape[1:3]) != tuple(self._state.coef.shape[:2]):
@@ -214,11 +204,9 @@ class RidgeResult(Fitted):
         future `"observation"` of the given weight, by default the mean training weight.
         It leaves out the shrinkage bias."""
         data, inference = self._new_data(X, None, sample_weight), self._inference
-        rule = inference.rule("textbook")
+        covariance = TEXTBOOK.distribution(inference).covariance
         return self._by_row(
-            prediction.point_variances(
-                inference, data.rows, data.dtype, rule, _is_observation(kind)
-            ),
+            inference.point_variances(data.rows, data.dtype, covariance, _is_observation(kind)),
             data,
         )
 
@@ -238,23 +226,18 @@ class RidgeResult(Fitted):
         An observation with no `sample_weight` has the mean training weight.
         """
         tail = 1 - probability(level, "level", self._library, "0.95")
-        observation, method = _is_observation(kind), self._method(method)
+        observation, how = _is_observation(kind), self._method(method)
         data = self._new_data(X, None, sample_weight)
         ridge = self._predict(data)
-        estimate = prediction.point_estimate(
-            self._inference, data.rows, data.dtype, method, observation
-        )
-        return self._by_row(estimates.intervals(estimate, ridge, tail), data, ridge)
+        estimate = how.points(self._inference, data.rows, data.dtype, observation)
+        return self._by_row(estimate.intervals(ridge, tail), data, ridge)
 
     @by_partition
     @numeric
     def leverage(self, X: Any, *, sample_weight: Any = None) -> Array:
-        """`w z'(G + αF)⁻¹z` for each row: on the training rows and weights, H's diagonal.
-
-        Without `sample_weight`, w is the mean training weight.
-        """
+        """`w z'(G + αF)⁻¹z` for each row: on the training rows and weights, H's diagonal."""
         data = ignore_unused(self._new_data(X, None, sample_weight))
-        return self._by_row(prediction.leverage(self._inference, data.rows, data.dtype), data)
+        return self._by_row(self._inference.leverage(data.rows, data.dtype), data)
 
     @numeric
     def score_targets(

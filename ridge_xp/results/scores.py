@@ -5,20 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array
-from ..core.points import working_origin
-from ..core.rows import Indices
-from ..core.scores import (
-    finish_score,
-    require_untraced,
-    row_agreement,
-    score_externally,
-    targets_only,
-)
-from ..inputs.arrays import is_dask
-from ..inputs.data import require_finite_rows, require_targets
-from ..inputs.given import Given
-from ..inputs.scoring import Scorer, read_scoring, scorer_of, with_rows
+from .._backend import Array, Indices
+from ..core.factorization.points import working_origin
+from ..core.selection.scoring import require_untraced, row_agreement
+from ..inputs.arguments.scoring import Scorer, read_scoring, scorer_of, with_rows
+from ..inputs.rows.data import require_finite_rows, require_targets
+from ..inputs.rows.given import Given
+from ..inputs.values.arrays import is_dask
 from .lazy import score_partitions
 
 
@@ -32,9 +25,7 @@ def score_targets(result: Any, X: Any, y: Any, scoring: Any, sample_weight: Any)
     scorer = scorer_of(how)
     if scorer is None:
         dtype = working_origin(model.moments.centre, data.dtype).dtype
-        scores = finish_score(
-            row_agreement(data.rows, model.moments.centre, model.coef, dtype), how.kind
-        )
+        scores = how.score(row_agreement(data.rows, model.moments.centre, model.coef, dtype))
         if library.known(library.xp.all(library.xp.isfinite(scores))) is False:
             require_finite_rows(data)
         return result._answer(scores, None, data.dtype)
@@ -46,9 +37,9 @@ def score_targets(result: Any, X: Any, y: Any, scoring: Any, sample_weight: Any)
     if scorer.needs_model:
         options = {"fit_intercept": result.fit_intercept, "penalty_factor": model.penalty.factor}
         found = score_models(result, options, scorer, given, np.arange(data.rows.size), True)
-        scores = library.asarray(found, library.wide)
+        scores = library.asarray(found, library.max_float)
     else:
-        scores = score_externally(targets_only(data.rows), result._predict(data), how)
+        scores = how.score_externally(data.rows, result._predict(data))
     return result._answer(scores, None, data.dtype)
 
 

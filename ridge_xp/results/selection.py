@@ -5,22 +5,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._backend import Array
-from ..core.criteria import deciding_targets
-from ..core.model import Model
-from ..core.search import curves
+from ..core.selection.base import Criterion
+from ..core.selection.criteria import CRITERIA
+from ..core.selection.search import Search, curves
 from ..inputs.formulas import Formula
-from ..inputs.header import Header
+from ..inputs.values.header import Header
 from .fitted import Layout
 from .record import Record, moved, numeric
 from .report import MOST_ROWS, Section, Summary, gap_row, number, shown
 from .result import RidgeResult
-
-
-class Scores(NamedTuple):
-    alphas: Array
-    losses: Array
-    """(a, folds, k)"""
-    model: Model
 
 
 class SelectionLayout(NamedTuple):
@@ -36,7 +29,7 @@ class SelectionLayout(NamedTuple):
 class Selection(Record):
     """What `select` found. Scores are negated where needed, so that lower is always better."""
 
-    _state: Scores
+    _state: Search
     _layout: SelectionLayout
     _LEADING_NDIM = 1
 
@@ -83,7 +76,7 @@ class Selection(Record):
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`."""
         alphas, losses = moved(self._state[:2], backend, self._layout.header.single_precision)
         return type(self)(
-            Scores(alphas, losses, self.best.to_backend(backend)._state), self._layout
+            Search(alphas, losses, self.best.to_backend(backend)._state), self._layout
         )
 
     def _with_formula(self, formula: Formula | None) -> Self:
@@ -109,10 +102,10 @@ class Selection(Record):
 
     def _mean_scores(self) -> Array:
         """(alphas,) on the host: the mean over folds, and over the targets that decide alpha."""
-        library, (_, losses, model) = self._library, self._state
+        library, losses = self._library, self._state.losses
         with library.scope():
-            spectrum = model.spectrum if self._layout.criterion == "reml" else None
-            deciding = deciding_targets(model.moments, spectrum, self._layout.header.dtype(library))
+            criterion, fit = CRITERIA.get(self._layout.criterion, Criterion), self.best._inference
+            deciding = criterion.deciding_targets(fit.factorization(), fit.dtype)
             return library.to_host(curves(losses, deciding))[:, 0]
 
     def _near_best(self) -> list[int | None]:

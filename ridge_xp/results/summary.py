@@ -4,18 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core import wald
+from ..core.inference import wald
 from .fitted import Fitted
 from .report import Section, Summary, gap_row, number, shown
 from .table import resolved, term_columns, term_names
 
 MOST_TARGETS = 10
-
-NOTES = {
-    "debiased": "Debiased tests remove the shrinkage bias first, so t is not coef / std err.",
-    "posterior": "Posterior intervals read the penalty as a prior; they cover on average only.",
-    "textbook": "Textbook tests ignore the shrinkage bias, so they can be far too confident.",
-}
 
 
 def summarise(result: Any, level: float, method: str, max_rows: int | None) -> Summary:
@@ -31,7 +25,7 @@ def summarise(result: Any, level: float, method: str, max_rows: int | None) -> S
         if result._batched or result._layout.has_alphas:
             sections.append(_path(result.target(j), title, max_rows))
         else:
-            result._inference.spectrum()  # Decomposed once, for all targets.
+            result._inference.factorization()  # Decomposed once, for all targets.
             sections.append(
                 _fit(result.target(j) if k > 1 else result, title, level, method, max_rows)
             )
@@ -81,8 +75,8 @@ def _path(result: Any, title: str, max_rows: int | None) -> Section:
     return Section(f"{title}: alpha path", facts, header, rows, notes=notes)
 
 
-def _fit(result: Any, title: str, level: float, method: str, max_rows: int | None) -> Section:
-    method = resolved(result, method)
+def _fit(result: Any, title: str, level: float, name: str, max_rows: int | None) -> Section:
+    method = resolved(result, name)
     columns = [values.ravel() for values in term_columns(result, level, method).values()]
     names, digits = term_names(result), (5, 4, 5, 4, 4, 3, 5, 5)
     rows = [
@@ -93,9 +87,9 @@ def _fit(result: Any, title: str, level: float, method: str, max_rows: int | Non
     ]
     tails = (f"[{level / 2:.4g}", f"{1 - level / 2:.4g}]")
     header = ["", "coef", "std err", "estimate", "std err", "t", "p-value", *tails]
-    df = number(_flat(result, result._inference.parameter_estimate(method).df)[0], 6)
-    spans = [("", 1), ("ridge", 2), (f"{method}, df = {df}", 6)]
-    return Section(title, _facts(result), header, rows, spans, [NOTES[method]])
+    df = number(_flat(result, method.parameters(result._inference).df)[0], 6)
+    spans = [("", 1), ("ridge", 2), (f"{method.name}, df = {df}", 6)]
+    return Section(title, _facts(result), header, rows, spans, [method.note])
 
 
 def _facts(result: Any) -> list[tuple[str, str]]:
@@ -127,10 +121,10 @@ def _facts(result: Any) -> list[tuple[str, str]]:
 def _conditioning(result: Fitted) -> str:
     """Of the penalised part of X'X, and in brackets with the penalty added."""
     inference = result._inference
-    values = _flat(result, inference.spectrum().eigenvalues).astype(float)
+    values = _flat(result, inference.factorization().spectrum.eigenvalues).astype(float)
     if not values.any():
         return "n/a"
-    least = 0.0 if inference.has_unseen() else values[values > 0].min()
+    least = 0.0 if inference.is_singular() else values[values > 0].min()
     alpha = float(_flat(result, result._state.alpha)[0])
     with np.errstate(divide="ignore"):
         plain, ridge = (np.divide(values.max() + a, least + a) for a in (0.0, alpha))

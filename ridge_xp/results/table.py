@@ -5,32 +5,31 @@ from typing import Any
 import numpy as np
 
 from .._backend import require_extra
-from ..core import estimates
-from ..inputs.options import choice, probability
+from ..core.inference.methods import TEXTBOOK, Method
+from ..inputs.arguments.options import choice, probability
 
 FRAMES = ("pandas", "polars", "pyarrow")
 
 
-def resolved(result: Any, method: str) -> str:
-    """The method that `"auto"` stands for."""
-    if result._method(method) != "auto":
-        return method
-    return "debiased" if result._inference.prefers_debiased(False) else "posterior"
+def resolved(result: Any, name: str) -> Method:
+    """The method that a name, which may be `"auto"`, stands for."""
+    method: Method = result._method(name)
+    return method.resolved(result._inference)
 
 
-def term_columns(result: Any, level: float, method: str) -> dict[str, Any]:
+def term_columns(result: Any, level: float, method: Method) -> dict[str, Any]:
     """Host arrays of shape (alphas, targets, terms). `result` is a `RidgeResult`."""
     inference, library, model = result._inference, result._library, result._state
-    ridge, estimate = inference.parameters(model.coef), inference.parameter_estimate(method)
+    ridge, estimate = inference.parameters(model.coef), method.parameters(inference)
     tail = probability(level, "alpha", library, "0.05 for 95% intervals")
-    bounds = estimates.intervals(estimate, ridge, tail)
+    bounds = estimate.intervals(ridge, tail)
     columns = {
         "coefficient": ridge,
-        "std_error": inference.parameter_scales("textbook"),
+        "std_error": TEXTBOOK.scales(inference),
         "estimate": estimate.centre,
         "estimate_std_error": estimate.scale,
-        "t": estimates.t_statistics(estimate),
-        "p_value": inference.p_values(method),
+        "t": estimate.t_statistics(),
+        "p_value": method.p_values(inference),
         "lower": bounds[..., 0],
         "upper": bounds[..., 1],
     }

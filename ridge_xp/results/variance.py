@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._backend import NUMPY, Array, Library, find_library, library_of
-from ..core import design
-from ..core.design import Design
-from ..core.limits import require_memory
-from ..inputs.arrays import as_array, float_type, parameter
-from ..inputs.frames import read_table
-from ..inputs.header import Header
-from ..inputs.names import by_name, feature_axis, is_series
-from ..inputs.options import alpha_grid
+from ..core.inference import design
+from ..core.inference.design import Design
+from ..core.passes.limits import require_memory
+from ..inputs.arguments.options import alpha_grid
+from ..inputs.values.arrays import as_array, float_type, parameter
+from ..inputs.values.frames import read_table
+from ..inputs.values.header import Header
+from ..inputs.values.names import by_name, feature_axis, is_series
 from .record import Record, numeric
 from .report import MOST_ROWS, Section, Summary, gap_row, number, shown
 
@@ -162,7 +162,7 @@ class VarianceAnalysis(Record):
             )
         variances = design.fitted_variance(state)
         return self._matrix(
-            state.left, library.widen(variances), "fitted_covariance", "fitted_variance"
+            state.left, library.promote(variances), "fitted_covariance", "fitted_variance"
         )
 
     @numeric

@@ -13,20 +13,21 @@ from typing import Any
 import numpy as np
 
 from .._backend import NUMPY, Sparse, find_library
-from ..core.centring import Centre
-from ..core.model import Model
-from ..core.moments import Moments as Reduced
-from ..core.penalty import Penalty
-from ..core.robust import Sandwich
-from ..core.spectrum import Basis, Spectrum
+from ..core.covariance.base import Meat, Sandwich
+from ..core.fitting.model import Model
+from ..core.passes.centring import Centre
+from ..core.selection.search import Search
+from ..core.structures.moments import FactoredMoments
+from ..core.structures.penalty import Penalty
+from ..core.structures.spectrum import Basis, Spectrum
 from ..inputs.formulas import Formula
 from ..inputs.formulas.terms import read_tokens
-from ..inputs.header import Header
+from ..inputs.values.header import Header
 from ..results.fitted import Layout
 from ..results.moments import Moments, MomentsLayout
 from ..results.record import Record
 from ..results.result import RidgeResult
-from ..results.selection import Scores, Selection, SelectionLayout
+from ..results.selection import Selection, SelectionLayout
 from ..training import Training
 from .formulas import read_stored
 
@@ -38,15 +39,16 @@ TUPLES: dict[str, Any] = {
     "model": Model,
     "moments_layout": MomentsLayout,
     "penalty": Penalty,
-    "reduced": Reduced,
+    "reduced": FactoredMoments,
     "sandwich": Sandwich,
-    "scores": Scores,
+    "scores": Search,
+    "meat": Meat,
     "selection_layout": SelectionLayout,
     "spectrum": Spectrum,
 }
 RECORDS: dict[str, Any] = {"moments": Moments, "result": RidgeResult, "selection": Selection}
 NAMES = {kind: name for name, kind in (TUPLES | RECORDS).items()}
-GRADIENT_FIELDS = ("coupling", "nudge", "pull", "stray")
+GRADIENT_FIELDS = ("d_xty", "tangents")
 ESTIMATORS = ("Ridge", "RidgeCV")
 SPLITTERS = {"KFold", "LeaveOneOut", "LeavePOut", "RepeatedKFold", "ShuffleSplit"}
 SPLITTERS |= {"GroupKFold", "GroupShuffleSplit", "LeaveOneGroupOut", "LeavePGroupsOut"}
@@ -141,6 +143,10 @@ class Decoder:
             return self.arrays[value] if kind == "array" else self.arrays[value][()]
         if kind in TUPLES or kind == "formula":
             fields = {name: self(x) for name, x in value.items()}
+            if "root" in fields:
+                fields["gram_factor"] = fields.pop("root")
+            if kind == "sandwich" and not isinstance(fields["ridge"], Meat):
+                fields |= {name: Meat(fields[name]) for name in ("ridge", "least_squares")}
             return TUPLES[kind](**fields) if kind in TUPLES else read_stored(fields)
         return _build(kind, self(value))
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..integers import require_harmless_as_float
+from ..values.integers import require_harmless_as_float
 from .columns import as_frame, decoded, holds_labels, read_column
 from .levels import as_level, positions
 from .operations import FUNCTIONS, Operation

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..._backend import NUMPY, find_library
-from ..arrays import as_array
-from ..frames import Table, read_table
+from ..values.arrays import as_array
+from ..values.frames import Table, read_table
 from .columns import as_frame
 from .evaluation import Scope
 from .levels import Level

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backend import NUMPY, Array
-from ..integers import require_harmless_as_float
+from ..values.integers import require_harmless_as_float
 from .columns import decoded, holds_labels, is_categorical
 from .evaluation import Scope
 from .expressions import compile_factor

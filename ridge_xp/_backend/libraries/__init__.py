@@ -1,0 +1,1 @@
+"""What each array library does its own way."""

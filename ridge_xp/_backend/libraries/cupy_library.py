@@ -1,0 +1,106 @@
+"""CuPy. Only a GPU can run this file, so it holds as little as it can."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, cast
+from weakref import finalize
+
+import array_api_compat.cupy
+import cupy
+import cupyx
+import numpy as np
+
+from ..base import Library
+from ..protocols import Array, DType
+from ..segments import sum_by_label
+from ..system.host import fill
+
+
+class CuPyLibrary(Library):
+    on_gpu = True
+
+    def __init__(self, device_id: int) -> None:
+        self.name, self.xp, self.device = "cupy", array_api_compat.cupy, cupy.cuda.Device(device_id)
+        self.max_float = self.default_float = np.dtype(np.float64)
+
+    def __str__(self) -> str:
+        return f"cupy (cuda:{self.device.id})"
+
+    def cast(self, x: Array, dtype: DType) -> Array:
+        return x.astype(dtype, copy=False)
+
+    def promoted_copy(self, x: Array) -> Array:
+        return x.astype(self.max_float, copy=True)
+
+    def take_rows(self, x: Array, index: Array) -> Array:
+        return x[index]
+
+    def upload(self, rows: np.ndarray[Any, Any], dtype: DType) -> Callable[[], Array]:
+        staged = [cupyx.empty_pinned(rows.shape, dtype)]
+        fill(staged[0], rows)
+        sent, side = cupy.empty(rows.shape, dtype), cupy.cuda.Stream(non_blocking=True)
+        # The pool may have handed out memory that queued work still reads.
+        side.wait_event(cupy.cuda.get_current_stream().record())
+        sent.set(staged[0], stream=side)
+        # A chunk that is never collected must not give its buffers back in mid-copy.
+        arrived = finalize(sent, _wait, side, staged)
+
+        def collect() -> Array:
+            arrived()
+            return sent
+
+        return collect
+
+    def to_host(self, x: Array) -> np.ndarray[Any, Any]:
+        return np.asarray(cupy.asnumpy(x))
+
+    def product_dtype(self, dtype: DType) -> DType:
+        return dtype if os.environ.get("CUPY_TF32", "0") == "0" else self.max_float
+
+    def memory(self) -> float:
+        pool = cupy.get_default_memory_pool()
+        free = self.device.mem_info[0] + pool.free_bytes()
+        return float(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
+
+    def on_device(self) -> AbstractContextManager[Any]:
+        return cast(AbstractContextManager[Any], cupy.cuda.Device(self.device.id))
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        # Without this, cuSOLVER's failures are dropped and the output is arbitrary.
+        with self.on_device(), cupyx.errstate(linalg="raise"):
+            yield
+
+    def column_dots(self, a: Array, b: Array) -> Array:
+        # CuPy's sum over the first axis leaves most of the GPU idle when there are few columns.
+        terms = a * b
+        sums = cupy.ones(terms.shape[0], terms.dtype) @ terms.reshape(terms.shape[0], -1)
+        return sums.reshape(terms.shape[1:])
+
+    def solve_lower(self, lower: Array, rhs: Array, transpose: bool = False) -> Array:
+        from cupyx.scipy.linalg import solve_triangular
+
+        return solve_triangular(lower, rhs, trans=int(transpose), lower=True)
+
+    def graded_svd(self, matrix: Array) -> tuple[Array, Array, Array]:
+        return self.svd(matrix)  # CuPy's driver for one matrix is QR iteration.
+
+    def csr_matrix(self, parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Any:
+        from cupyx.scipy.sparse import csr_matrix
+
+        # cuSPARSE gets bare pointers, and would read past the end of a broadcast view.
+        return csr_matrix(tuple(map(cupy.ascontiguousarray, parts)), shape=shape)
+
+    def segment_sum(self, values: Array, scale: Array, labels: Array, count: int) -> Array:
+        return sum_by_label(self, _add_at, scale[..., None] * values, labels, count)
+
+
+def _add_at(sums: Array, labels: Array, terms: Array) -> Array:
+    cupy.add.at(sums, (..., labels, slice(None)), terms)
+    return sums
+
+
+def _wait(stream: Any, staged: list[Any]) -> None:
+    stream.synchronize()
+    staged.clear()

@@ -1,0 +1,86 @@
+"""How JAX transformations treat our functions: what compiles, differentiates and batches."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+from jax.custom_derivatives import SymbolicZero
+
+from ..protocols import Array
+
+SECOND_DERIVATIVE = (
+    "ridge_xp gives only first derivatives with respect to X, y, sample_weight and "
+    "penalty_factor; higher ones work for alpha alone"
+)
+
+
+class Closure(NamedTuple):
+    """A function with those of its arguments that are not arrays. It is hashable."""
+
+    function: Callable[..., Any]
+    structure: Any
+    static: tuple[Any, ...]
+
+    def __call__(self, arrays: list[Array]) -> Any:
+        leaves = [fixed if x is None else x for fixed, x in zip(self.static, arrays, strict=True)]
+        return self.function(*jax.tree.unflatten(self.structure, leaves))
+
+
+def close(function: Callable[..., Any], args: Any) -> tuple[Closure, list[Array]]:
+    leaves, structure = jax.tree.flatten(args)
+    arrays = [leaf if isinstance(leaf, jax.Array) else None for leaf in leaves]
+    static = tuple(None if isinstance(leaf, jax.Array) else leaf for leaf in leaves)
+    return Closure(function, structure, static), arrays
+
+
+compiled_call = jax.jit(Closure.__call__, static_argnums=0)
+
+
+def _add_tangent(closure: Closure, n_live: int, value: Any, arrays: list[Array]) -> Any:
+    return value
+
+
+def _add_tangent_tangent(
+    closure: Closure, n_live: int, primals: Any, tangents: Any
+) -> tuple[Any, Any]:
+    (value, arrays), (own, pushes) = jax.tree.map(jnp.asarray, primals), tangents
+    arrays = forbid_gradient(SECOND_DERIVATIVE, arrays[:n_live]) + arrays[n_live:]
+    moving = {i: x for i, x in enumerate(pushes[:n_live]) if not isinstance(x, SymbolicZero | None)}
+    if not moving:
+        # Used, so that the refusal is not dropped as dead code before a second derivative.
+        one = 1 + jnp.sum(jnp.where(False, arrays[0], 0))
+        return value, jax.tree.map(
+            lambda x: x if isinstance(x, SymbolicZero) else x * one.astype(x.dtype), own
+        )
+
+    def function(live: dict[int, Array]) -> Any:
+        return closure([live.get(i, x) for i, x in enumerate(arrays)])
+
+    def add(a: Array, b: Array) -> Array:
+        return b.astype(a.dtype) if isinstance(a, SymbolicZero) else a + b.astype(a.dtype)
+
+    extra = jax.jvp(function, ({i: arrays[i] for i in moving},), (moving,))[1]
+    return value, jax.tree.map(add, own, extra)
+
+
+add_tangent = jax.custom_jvp(_add_tangent, nondiff_argnums=(0, 1))
+add_tangent.defjvp(_add_tangent_tangent, symbolic_zeros=True)
+
+
+def _unchanged(reason: str, tree: Any) -> Any:
+    return tree
+
+
+def _refuse(reason: str, *_: Any) -> NoReturn:
+    raise NotImplementedError(reason)
+
+
+forbid_gradient = jax.custom_jvp(_unchanged, nondiff_argnums=(0,))
+forbid_gradient.defjvp(_refuse)
+
+throughout = custom_vmap(partial(jnp.all, axis=None))
+"""Whether a flag holds for every member of every enclosing `vmap`, as an unbatched value."""
+throughout.def_vmap(lambda _size, _batched, flags: (throughout(flags), False))

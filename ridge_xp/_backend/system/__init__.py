@@ -1,0 +1,1 @@
+"""The host's memory and threads, progress bars and optional dependencies."""

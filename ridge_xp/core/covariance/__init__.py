@@ -1,0 +1,1 @@
+"""The covariance of the errors: one class for each `cov_type`."""

@@ -1,0 +1,91 @@
+"""White's covariances, for independent errors of unknown variances: `M = Σ ωᵢ φᵢφᵢ'`."""
+
+from ..._backend import Array, library_of
+from ..accuracy import safe_sqrt
+from ..factorization.factorization import Statistics
+from ..factorization.projected import ProjectedRows, Resolution
+from ..factorization.training import TrainingRows
+from .base import Meat, ResidualCovariance, Tile, outer_sum, per_df
+
+
+def scores(rows: ProjectedRows, residuals: Array) -> Array:
+    """(a, k, rows, r): each row's coordinates times its (rows, a, k) residuals."""
+    return library_of(rows).xp.moveaxis(residuals, 0, 2)[..., None] * rows.phi
+
+
+class HC0(ResidualCovariance):
+    """`ωᵢ = eᵢ²`"""
+
+    name = "HC0"
+
+    def meat(self, rows: TrainingRows, tile: Tile) -> Meat:
+        return Meat(rows.sum(_plain_term, tile, size=tile.block_rows(rows)))
+
+
+def _plain_term(rows: ProjectedRows, tile: Tile) -> Array:
+    return outer_sum(scores(rows, rows.residuals(tile.shrinkage)))
+
+
+class HC1(HC0):
+    """`ωᵢ = eᵢ² n / df_residual`"""
+
+    name = "HC1"
+
+    def correction(self, n: Array, fit: Statistics) -> Array:
+        return per_df(n, fit)
+
+
+class HC3(ResidualCovariance):
+    """`ωᵢ = eᵢ² / (1 − hᵢ)²`. A row of leverage 1 has no residual, so it gets the mean variance."""
+
+    name = "HC3"
+
+    @staticmethod
+    def divisors(rows: ProjectedRows, tile: Tile, resolution: Resolution) -> tuple[Array, Array]:
+        """What each residual is divided by, and which rows have leverage 1."""
+        return resolution.divisors(rows, tile.shrinkage.complement)
+
+    def meat(self, rows: TrainingRows, tile: Tile) -> Meat:
+        args, outlying = (tile, rows.resolution, type(self)), rows.outlying
+        factor = (
+            None if outlying is None else rows.source.library.call(_divided_scores, outlying, *args)
+        )
+        if rows.source.indexable and rows.source.indexable.is_wide:
+            return Meat(None, factor)
+        return Meat(rows.sum(_divided_term, *args, size=tile.block_rows(rows)), factor)
+
+
+class HC2(HC3):
+    """`ωᵢ = eᵢ² / [(I − H)²]ᵢᵢ`, with rows of leverage 1 treated as in HC3."""
+
+    name = "HC2"
+
+    @staticmethod
+    def divisors(rows: ProjectedRows, tile: Tile, resolution: Resolution) -> tuple[Array, Array]:
+        complement = tile.shrinkage.complement
+        squares, alone = resolution.divisors(rows, complement @ complement)
+        return safe_sqrt(squares), alone
+
+
+def _divided_residuals(
+    rows: ProjectedRows, tile: Tile, resolution: Resolution, kind: type[HC3]
+) -> Array:
+    divisors, alone = kind.divisors(rows, tile, resolution)
+    residuals = rows.residuals(tile.shrinkage) / divisors
+    return library_of(rows).xp.where(alone, safe_sqrt(tile.mse), residuals)
+
+
+def _divided_scores(
+    rows: ProjectedRows, tile: Tile, resolution: Resolution, kind: type[HC3]
+) -> Array:
+    return scores(rows, _divided_residuals(rows, tile, resolution, kind))
+
+
+def _divided_term(
+    rows: ProjectedRows, tile: Tile, resolution: Resolution, kind: type[HC3]
+) -> Array:
+    """M over the rows that are not outlying."""
+    residuals = _divided_residuals(rows, tile, resolution, kind)
+    return outer_sum(
+        scores(rows, library_of(rows).xp.where(rows.outlying[:, None, None], 0.0, residuals))
+    )

@@ -1,0 +1,80 @@
+"""The Newey-West covariance, for rows that are one series with correlated errors."""
+
+from dataclasses import dataclass
+
+from ..._backend import Array, compiled, library_of
+from ..factorization.projected import ProjectedRows
+from ..factorization.training import TrainingRows
+from .base import Meat, ResidualCovariance, Tile, outer_sum
+from .heteroskedastic import scores
+
+
+@dataclass(frozen=True, eq=False)
+class NeweyWest(ResidualCovariance):
+    """`M = Σᵢⱼ (1 − |i − j| / (L + 1))₊ sᵢsⱼ'`, for scores s and `max_lag` L.
+
+    That is the sum of the outer products of the moving sums over L + 1 rows, divided by L + 1.
+    """
+
+    name = "HAC"
+    working_matrices = 15
+    max_lag: int
+
+    @property
+    def label(self) -> str:
+        return f"HAC, {self.max_lag} lags"
+
+    def held_rows(self) -> int:
+        return self.max_lag
+
+    def meat(self, rows: TrainingRows, tile: Tile) -> Meat:
+        lag = self.max_lag
+        total, recent = rows.fold(_step, tile, lag, size=max(tile.block_rows(rows), lag))
+        return Meat(_finish(recent, total, lag))
+
+
+def _step(
+    state: tuple[Array, Array] | None, rows: ProjectedRows, tile: Tile, lag: int
+) -> tuple[Array, Array]:
+    """The state is the sum so far, and the last `lag` scores."""
+    library = library_of(rows)
+    xp, own = library.xp, scores(rows, rows.residuals(tile.shrinkage))
+    a, k, size, r = own.shape
+    total, recent = state or (
+        library.zeros(a, k, r, r),
+        library.zeros(a, k, lag, r, dtype=own.dtype),
+    )
+    if rows.weight is None:
+        series = xp.concat([recent, own], axis=2)
+        return total + outer_sum(_moving_sums(series, lag)), series[:, :, size:, :]
+    # Dropped rows go to the end of the block and are cut off, so that they do not count as lags.
+    order = xp.argsort(library.promote(rows.weight == 0), stable=True)
+    series, used = (
+        xp.concat([recent, xp.take(own, order, axis=2)], axis=2),
+        xp.count_nonzero(rows.weight),
+    )
+    sums = xp.where(library.arange(size)[:, None] < used, _moving_sums(series, lag), 0.0)
+    return total + outer_sum(sums), xp.take(series, used + library.arange(lag), axis=2)
+
+
+@compiled
+def _finish(recent: Array, total: Array, lag: int) -> Array:
+    """Add the windows that run past the end of the series."""
+    xp = library_of(recent).xp
+    if lag == 0:
+        return total
+    series = xp.concat([recent, xp.zeros_like(recent)], axis=2)
+    return (total + outer_sum(_moving_sums(series, lag))) / (lag + 1)
+
+
+def _moving_sums(series: Array, lag: int) -> Array:
+    """The sums over `lag + 1` consecutive rows, from windows that double in width."""
+    size, parts, start = series.shape[2] - lag, [], 0
+    for bit in range((lag + 1).bit_length()):
+        if bit:
+            half = 2 ** (bit - 1)
+            series = series[:, :, :-half, :] + series[:, :, half:, :]
+        if (lag + 1) >> bit & 1:
+            parts.append(series[:, :, start : start + size, :])
+            start += 2**bit
+    return sum(parts[1:], parts[0])

@@ -1,0 +1,1 @@
+"""The spectral algebra. Whatever is built from its operations has the right derivatives."""

@@ -1,0 +1,23 @@
+"""The restricted likelihood of alpha, with the penalty read as a normal prior."""
+
+import math
+
+from ..._backend import Array, compiled, library_of
+from .factorization import Factorization
+
+
+@compiled
+def reml_score(factorization: Factorization, alpha: Array) -> Array:
+    """(a, k): the negative restricted log-likelihood, with the noise variance profiled out.
+
+    It is `(m (1 + log(2π D/m)) + log |A| − Σ log αf − Σ log w) / 2`, with D the penalised RSS.
+    """
+    xp, spectrum = library_of(alpha).xp, factorization.spectrum
+    # With residual degrees of freedom the score at α = 0 is infinite; without, it has a limit.
+    infinite = (alpha == 0) & (spectrum.df > 0) & xp.any(spectrum.eigenvalues > 0)
+    alpha = xp.where(alpha == 0, factorization.lift_zero(alpha), alpha)
+    m = factorization.restricted_df()
+    noise = factorization.penalised_rss(alpha) / m
+    noise = xp.clip(noise, float(xp.finfo(noise.dtype).smallest_normal), None)
+    log_det = factorization.log_det(alpha) - factorization.moments.log_weight
+    return xp.where(infinite, xp.inf, (m * (1 + xp.log(2 * math.pi * noise)) + log_det) / 2)

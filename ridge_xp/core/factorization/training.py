@@ -1,0 +1,271 @@
+"""Passes over the training rows in the spectral basis, for leave-one-out and robust covariances."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from typing import Self, TypeVar
+
+from ..._backend import Array, DType, compiled, library_of, load, tree_map
+from ..accuracy import PrecisionError, promised_error
+from ..autodiff.attach import with_tangent_of
+from ..passes import blocks
+from ..passes.by_code import sum_by_code
+from ..passes.centring import root_weights
+from ..passes.rows import Rows, Source
+from ..structures.moments import FactoredMoments
+from . import deletion
+from .factorization import Factorization
+from .points import Projection, mean_coordinates
+from .projected import ProjectedRows, Projector, Resolution
+
+T = TypeVar("T")
+
+HIGH_LEVERAGE = 0.02
+"""Where one minus the leverage is below this, a subtraction gives it too few digits."""
+
+
+class TrainingRows(ABC):
+    """The passes of `passes.blocks`, for functions that take a block of `ProjectedRows`."""
+
+    source: Source
+    dtype: DType
+    """The type that the blocks come in."""
+    resolution: Resolution
+    outlying: ProjectedRows | None
+    """The rows of leverage near 1, which the blocks mark. It is absent if there are none."""
+
+    @staticmethod
+    def runner(
+        source: Source, factorization: Factorization, intercept: bool
+    ) -> Callable[[Callable[["TrainingRows"], T]], T]:
+        """A function that runs any work on these rows, with every leverage accurate."""
+        rows = source.indexable
+        if rows is None or not rows.is_wide:
+            return _TallRunner(source, factorization, intercept)
+        wide = _WideRows(rows, factorization)
+        return lambda work: work(wide)
+
+    def targets(self, which: slice) -> Self:
+        view = copy(self)
+        view.source = self.source.targets(which)
+        view.outlying = self.outlying and self.outlying.targets(which)
+        return view
+
+    @abstractmethod
+    def sum(
+        self, term: Callable[..., T], *args: object, size: int, visited: Array | None = None
+    ) -> T:
+        """The sum over all rows, or over the row numbers `visited` if rows can be indexed."""
+
+    def sum_by_code(self, term: Callable[..., Array], *args: object, size: int) -> Array:
+        """`passes.by_code.sum_by_code`, for rows that arrive in batches."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def fold(self, step: Callable[..., T], *args: object, size: int) -> T: ...
+
+    @abstractmethod
+    def map(self, function: Callable[..., T], *args: object, size: int) -> T:
+        """Stacked values, for rows that can be indexed."""
+
+
+class _TallRows(TrainingRows):
+    """Rows that are projected a block at a time. Each pass also counts those of high leverage."""
+
+    def __init__(self, source: Source, projector: Projector, resolution: Resolution) -> None:
+        self.source, self.projector, self.resolution = source, projector, resolution
+        self.dtype, self.outlying = projector.coordinates.dtype, projector.outlying
+        self.counts: list[Array] = []
+
+    def targets(self, which: slice) -> Self:
+        view = super().targets(which)
+        view.projector = self.projector.targets(which)
+        return view
+
+    def _counted(self, pair: tuple[T, Array]) -> T:
+        self.counts.append(self.source.library.xp.sum(pair[1]))
+        return pair[0]
+
+    def sum(
+        self, term: Callable[..., T], *args: object, size: int, visited: Array | None = None
+    ) -> T:
+        rows = self.source.indexable
+        source = self.source if rows is None else rows._replace(visited=visited)
+        return self._counted(
+            blocks.sum_rows(_summed, source, self.projector, term, *args, size=size)
+        )
+
+    def sum_by_code(self, term: Callable[..., Array], *args: object, size: int) -> Array:
+        return self._counted(
+            sum_by_code(_summed, self.source, self.projector, term, *args, size=size)
+        )
+
+    def fold(self, step: Callable[..., T], *args: object, size: int) -> T:
+        return self._counted(
+            blocks.fold_rows(_folded, self.source, self.projector, step, *args, size=size)
+        )
+
+    def map(self, function: Callable[..., T], *args: object, size: int) -> T:
+        rows = self.source.indexable
+        assert rows is not None
+        return self._counted(
+            blocks.map_rows(_mapped, rows, self.projector, function, *args, size=size)
+        )
+
+
+def _mapped(
+    block: Rows, projector: Projector, function: Callable[..., T], *args: object
+) -> tuple[T, Array]:
+    rows = projector(block)
+    return function(rows, *args), block.library.promote(rows.outlying)
+
+
+def _summed(
+    block: Rows, projector: Projector, term: Callable[..., T], *args: object
+) -> tuple[T, Array]:
+    value, marks = _mapped(block, projector, term, *args)
+    return value, block.library.xp.sum(marks)
+
+
+def _folded(
+    state: tuple[T, Array] | None,
+    block: Rows,
+    projector: Projector,
+    step: Callable[..., T],
+    *args: object,
+) -> tuple[T, Array]:
+    value, count = state or (None, 0.0)
+    rows = projector(block)
+    return step(value, rows, *args), count + block.library.xp.sum(
+        block.library.promote(rows.outlying)
+    )
+
+
+class _TallRunner:
+    """Runs work once as if no row had a high leverage, and again if its passes found one."""
+
+    def __init__(self, source: Source, factorization: Factorization, intercept: bool) -> None:
+        self.source, self.factorization, self.intercept = source, factorization, intercept
+        moments, spectrum, library = factorization.moments, factorization.spectrum, source.library
+        dtype = moments.centre.origin.dtype
+        projection = Projection.of(moments, load(factorization.directions()), dtype, source.size)
+        coordinates, penalised, bound = _working_arrays(factorization, dtype)
+        interpolates = None if library.known(spectrum.df > 0) else spectrum.df <= 0
+        self.plain = Projector(projection, moments.centre, coordinates, bound, interpolates)
+        self.resolution = Resolution(penalised, promised_error(library.eps(dtype)), 0.0)
+        self.exact: Projector | None = None
+
+    def __call__(self, work: Callable[[TrainingRows], T]) -> T:
+        library = self.source.library
+        if self.exact is not None and not library.is_traced(self.exact):
+            return work(_TallRows(self.source, self.exact, self.resolution))
+        rows, padding = _TallRows(self.source, self.plain, self.resolution), None
+        if library.is_traced((self.plain, self.source.indexable)):
+            # The sides of a traced branch must have the same shapes.
+            rows.outlying = padding = deletion.padding(self.source.size, self.plain)
+        value = work(rows)
+        ordinary = sum(rows.counts, library.zeros()) == 0
+        if library.known(ordinary):
+            return value
+        if rows.dtype != library.max_float:
+            raise PrecisionError
+        if self.exact is None:
+            outlying = library.with_fallback(ordinary, lambda: padding, self._measure)
+            self.exact = self.plain._replace(outlying=outlying)
+        exact = _TallRows(self.source, self.exact, self.resolution)
+        return library.with_fallback(ordinary, lambda: value, lambda: work(exact))
+
+    def _measure(self) -> ProjectedRows | None:
+        return deletion.high_leverage_rows(
+            self.source, self.factorization, self.plain, self.intercept
+        )
+
+
+@compiled
+def _working_arrays(factorization: Factorization, dtype: DType) -> tuple[Array, Array, Array]:
+    """z, the mask of penalised directions, and the bound on one minus a high leverage.
+
+    Nearly square data has high leverage everywhere, so its bound is lower, to leave rows to fit.
+    """
+    library, (moments, _, spectrum) = library_of(factorization), factorization
+    bound = library.xp.clip(0.1 * spectrum.df / library.promote(moments.n), None, HIGH_LEVERAGE)
+    z, penalised, bound = (
+        library.cast(x, dtype) for x in (spectrum.coordinates, spectrum.penalised, bound)
+    )
+    return z, penalised, bound
+
+
+class _WideRows(TrainingRows):
+    """Rows whose coordinates are the spectrum's left singular vectors. All count as outlying."""
+
+    outlying: ProjectedRows
+
+    def __init__(self, rows: Rows, factorization: Factorization) -> None:
+        library, spectrum = rows.library, factorization.spectrum
+        self.source, self.dtype = rows, library.max_float
+        eps = library.eps(self.dtype)
+        noise = min(1e4 * eps, promised_error(eps))
+        self.resolution = Resolution(spectrum.penalised, noise, 30 * eps)
+        self.outlying = _wide_rows(factorization, Rows(spectrum.left, None, *rows[2:]).whole())
+
+    def sum(
+        self, term: Callable[..., T], *args: object, size: int, visited: Array | None = None
+    ) -> T:
+        library, rows = self.source.library, self.outlying
+        if visited is not None:
+            rows = tree_map(lambda x: library.take_rows(x, visited), rows)
+        return library.sum_rows(term, rows, size, *args)
+
+    def fold(self, step: Callable[..., T], *args: object, size: int) -> T:
+        return self.source.library.fold_rows(step, None, self.outlying, size, *args)
+
+    def map(self, function: Callable[..., T], *args: object, size: int) -> T:
+        return self.source.library.map_rows(function, self.outlying, size, *args)
+
+
+@compiled
+def _wide_rows(factorization: Factorization, left: Rows) -> ProjectedRows:
+    """With `M = I − ΦΦ'`, one minus a leverage is the squared norm of a row of M.
+
+    That keeps twice the digits of M's diagonal entry, which is the same number.
+    """
+    library, (moments, _, spectrum) = library_of(left), factorization
+    xp, (n, r), eps = library.xp, left.X.shape, library.eps(library.max_float)
+    phi, ones = (
+        root_weights(left, library.max_float) * mean_coordinates(moments, r),
+        library.zeros(n) + 1,
+    )
+    phi += left.X
+    residual = moments.rhs - phi @ spectrum.coordinates.T
+    rows = ProjectedRows(phi, moments.rhs, residual, ones, ones > 0, *left[2:5])
+    if library.known(spectrum.df > 0) is not False:
+        numbered, size = (phi, library.arange(n)), library.block_rows(4 * n)
+        annihilator, refined = library.map_rows(_annihilated, numbered, size, phi, residual)
+        least, greatest = factorization.eigenvalue_range()
+        noise = xp.clip(64 * eps * greatest / least, 16 * eps * n**0.5, promised_error(eps))
+        exact = annihilator < noise**2
+        refined = library.stop_gradient(xp.where(exact[:, None], 0.0, refined))
+        rows = rows._replace(
+            residual=with_tangent_of(refined, residual),
+            annihilator=xp.where(exact, 0.0, annihilator),
+        )
+    return rows.interpolated(spectrum.df <= 0)
+
+
+def _annihilated(block: tuple[Array, Array], phi: Array, residual: Array) -> tuple[Array, Array]:
+    """For some rows of M, their squared norms and their products with the residuals."""
+    library = library_of(phi)
+    rows = library.promote(block[1][:, None] == library.arange(phi.shape[0])) - block[0] @ phi.T
+    return library.row_dots(rows, rows), rows @ residual
+
+
+def require_residual_digits(moments: FactoredMoments, dtype: DType) -> None:
+    """Refuse work in `dtype` that needs each row's residual, if that would cancel.
+
+    It does where the residuals are far smaller than y, and where the data is nearly square.
+    """
+    library = library_of(moments)
+    if dtype != library.max_float and not moments.is_wide:
+        tiny = library.xp.any(moments.rss < 1e-4 * moments.tss)
+        if library.known(tiny | (4 * moments.n < 5 * (moments.rank + 1))):
+            raise PrecisionError

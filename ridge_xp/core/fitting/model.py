@@ -1,0 +1,129 @@
+"""What goes into a fit, and what comes out."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from ..._backend import Array, DType, library_of, tree_map
+from ..accuracy import both_ok
+from ..covariance.base import Covariance, Sandwich
+from ..factorization.factorization import Factorization
+from ..moments.batches import Batches
+from ..moments.reduction import reduce_rows
+from ..passes.rows import Rows
+from ..structures.moments import FactoredMoments, Reduction
+from ..structures.penalty import Penalty
+from ..structures.spectrum import Spectrum
+
+Solver: TypeAlias = Literal["auto", "cholesky", "svd", "cg"]
+
+
+class Prepared(NamedTuple):
+    """The part of a fit that does not depend on alpha."""
+
+    moments: FactoredMoments
+    penalty: Penalty
+    gram: Array | None
+    """G, where it is known to be well conditioned."""
+    ok: Array | None
+    spectrum: Spectrum | None = None
+
+    def factorize(self, kernel: Array | None = None) -> Factorization:
+        if self.spectrum is None:
+            return Factorization.of(self.moments, self.penalty, kernel)
+        return Factorization(self.moments, self.penalty, self.spectrum)
+
+
+class Problem(NamedTuple):
+    """Checked data and options."""
+
+    rows: Rows | Batches
+    dtype: DType
+    """Of the results."""
+    intercept: bool
+    penalty: Penalty
+    standardize: bool
+    solver: Solver
+    covariance: Covariance
+    sigma2: Array | None
+    """(1,) or (k,): the noise variance, if it is known"""
+    keep_residuals: bool
+
+    def reduce(self, dtype: DType) -> Reduction:
+        """The moments of all rows, with products in `dtype` if the rows have yet to be read."""
+        if isinstance(self.rows, Batches):
+            return self.rows.reduction(self.intercept)
+        return reduce_rows(self.rows, dtype, self.intercept)
+
+    def prepare(self, reduction: Reduction) -> Prepared:
+        """The penalty for these moments, which may be those of only some of the rows."""
+        moments, gram, ok = reduction
+        library = library_of(moments)
+        xp = library.xp
+        penalty = self.penalty.standardized(moments) if self.standardize else self.penalty
+        if library.is_traced(penalty.factor):
+            ok = both_ok(ok, xp.all(xp.isfinite(penalty.factor)))
+        if ok is not None:
+            # NaN is kept away from the eigensolver, which may not return on it.
+            arrays = (moments.gram_factor, moments.norms, penalty.factor)
+            gram_factor, norms, factor = tree_map(lambda x: xp.where(ok, x, 0.0), arrays)
+            moments = moments._replace(gram_factor=gram_factor, norms=norms)
+            penalty = penalty._replace(factor=factor)
+        return Prepared(moments, penalty, gram, ok)
+
+
+class Model(NamedTuple):
+    """Everything a result holds. It refers to none of the caller's arrays."""
+
+    alpha: Array
+    """(a, 1 or k)"""
+    coef: Array
+    """(a, k, p)"""
+    moments: FactoredMoments
+    penalty: Penalty
+    spectrum: Spectrum | None
+    """Absent after a Cholesky or iterative solve, until inference asks for it."""
+    kernel: Array | None
+    """Kept from a Cholesky solve of wide data, so that it need not be formed twice."""
+    sigma2: Array | None
+    sandwich: Sandwich | None
+    residuals: Array | None
+    """(n, a, k)"""
+    ok: Array | None
+    """(a, 1); absent where the input could be checked"""
+
+    def alphas(self, numbers: Array) -> "Model":
+        """The fits at some of the alphas."""
+        library, count = library_of(self), self.alpha.shape[0]
+
+        def pick(values: Array, axis: int = 0) -> Array:
+            return (
+                values
+                if values.shape[axis] < count
+                else library.xp.take(values, numbers, axis=axis)
+            )
+
+        sandwich = self.sandwich
+        return self._replace(
+            alpha=pick(self.alpha),
+            coef=pick(self.coef),
+            sandwich=sandwich and sandwich._replace(ridge=tree_map(pick, sandwich.ridge)),
+            residuals=None if self.residuals is None else pick(self.residuals, 1),
+            ok=None if self.ok is None else pick(self.ok),
+        )
+
+    def targets(self, which: slice) -> "Model":
+        """The fits of some of the targets."""
+
+        def pick(values: Array, axis: int = 1) -> Array:
+            shared = values.shape[axis] < self.coef.shape[1]
+            return values if shared else values[(slice(None),) * axis + (which, ...)]
+
+        sandwich = self.sandwich
+        return self._replace(
+            alpha=pick(self.alpha),
+            coef=pick(self.coef),
+            moments=self.moments.targets(which),
+            spectrum=self.spectrum and self.spectrum.targets(which),
+            sigma2=None if self.sigma2 is None else pick(self.sigma2, 0),
+            sandwich=sandwich and Sandwich(*tree_map(pick, sandwich[:2]), sandwich.df),
+            residuals=None if self.residuals is None else pick(self.residuals, 2),
+        )

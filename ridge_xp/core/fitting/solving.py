@@ -1,0 +1,169 @@
+"""The choice of solver, and what is computed while the rows are still at hand."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..._backend import Array, DType, Sparse, compiled, library_of, tree_map
+from ..accuracy import PrecisionError, both_ok
+from ..factorization.points import predict
+from ..factorization.training import TrainingRows, require_residual_digits
+from ..moments.reduction import keep_rows
+from ..passes import limits
+from ..passes.rows import Rows
+from ..solvers import cholesky, iterative
+from ..solvers.decomposition import row_kernel
+from .model import Model, Prepared, Problem, Solver
+
+T = TypeVar("T")
+
+MOST_STEPS = 20_000
+
+
+def with_enough_precision(work: Callable[[DType], T], problem: Problem, by_row: bool) -> T:
+    """Run `work` in the data's own float type, and again in the widest if that falls short.
+
+    That can happen only to work `by_row`, and under tracing nobody could tell.
+    """
+    source, rows = problem.rows, problem.rows.indexable
+    library = source.library
+    with library.passes_only(rows.size if rows else 0, source.n_features + source.n_targets):
+        try:
+            blind = by_row and library.is_traced((rows, problem.penalty))
+            return work(library.max_float if blind else problem.dtype)
+        except PrecisionError:
+            return work(library.max_float)
+
+
+def fit_model(problem: Problem, alpha: Array, single: bool) -> tuple[Model, Solver]:
+    """The model, and the solver that ran. `single` means that it is not a path."""
+    rows, by_row = problem.rows.indexable, problem.covariance.needs_rows
+
+    def work(dtype: DType) -> tuple[Model, Solver]:
+        if rows and not by_row and (steps := _steps_before_factoring(problem, rows, single)):
+            with rows.library.passes_only(rows.size, rows.width):
+                prepared = problem.prepare(keep_rows(rows, problem.intercept))
+                coef, ok = _by_iteration(problem, prepared, alpha, steps)
+            if coef is not None:
+                return _complete(problem, prepared._replace(ok=ok), alpha, coef, None), "cg"
+        prepared = problem.prepare(problem.reduce(dtype))
+        if by_row:
+            require_residual_digits(prepared.moments, dtype)
+        return solve_prepared(problem, prepared, alpha, single)
+
+    return with_enough_precision(work, problem, by_row)
+
+
+def _steps_before_factoring(problem: Problem, rows: Rows, single: bool) -> int:
+    """How many steps of conjugate gradients on the rows themselves are worth trying."""
+    if problem.solver == "cg":
+        return 0 if rows.library.is_sharded(rows) else MOST_STEPS
+    if problem.solver != "auto" or not single or not isinstance(rows.X, Sparse):
+        return 0
+    size, length = sorted(rows.X.shape)
+    if not limits.can_factor(size, rows):
+        return MOST_STEPS
+    # In units of one stored entry's share of a step: a sparse Gram matrix, then its factors.
+    entries = rows.size * rows.entries
+    factoring = 3 * entries**2 / length + size**3 / 100
+    return int(max(factoring / (entries + 10 * rows.n_features), 50) / rows.n_targets)
+
+
+def _by_iteration(
+    problem: Problem, prepared: Prepared, alpha: Array, steps: int
+) -> tuple[Array | None, Array | None]:
+    """Coefficients, or None if factoring should take over, and the validity flag so far."""
+    coef, solved = iterative.solve(prepared.moments, prepared.penalty, alpha, problem.dtype, steps)
+    if library_of(alpha).is_traced(solved):
+        return coef, both_ok(prepared.ok, solved)
+    if solved:
+        return coef, prepared.ok
+    size = min(prepared.moments.gram_factor.shape)
+    if problem.solver == "cg" or not limits.can_factor(size, alpha):
+        other = "solver='auto'" if problem.solver == "cg" else "fewer columns"
+        raise ValueError(
+            f"conjugate gradients did not converge to an accurate answer in {steps:,} steps: "
+            f"columns are nearly collinear and alpha is too small; use a larger alpha or {other}"
+        )
+    return None, None
+
+
+def solve_prepared(
+    problem: Problem, prepared: Prepared, alpha: Array, single: bool
+) -> tuple[Model, Solver]:
+    """As `fit_model`, once the rows have been reduced."""
+    moments, penalty, gram, ok, spectrum = prepared
+    coef = kernel = None
+    solver: Solver = "svd"
+    if problem.solver == "cg":
+        (coef, ok), solver = _by_iteration(problem, prepared, alpha, MOST_STEPS), "cg"
+    elif _tries_cholesky(problem, prepared, alpha, single):
+        if gram is None:  # Otherwise the check before the pass allowed for this.
+            limits.require_factorable(moments.gram_factor.shape[penalty.free is not None], moments)
+        if moments.is_wide and penalty.free is None:
+            kernel = row_kernel(moments, penalty)
+        found, solved = cholesky.solve(moments, penalty, gram, kernel, alpha)
+        if library_of(moments).is_traced(solved):
+            coef, ok, solver = found, both_ok(ok, solved), "cholesky"
+        elif solved:
+            coef, solver = found, "cholesky"
+        elif problem.solver == "cholesky":
+            raise ValueError(
+                "solver='cholesky' cannot solve this accurately: columns are nearly collinear and "
+                "alpha is too small to make up for it; use solver='auto' or a larger alpha"
+            )
+    if coef is None or problem.covariance.needs_rows:
+        factorization, kernel = prepared.factorize(kernel), None
+        spectrum, coef = (
+            factorization.spectrum,
+            factorization.solve(alpha) if coef is None else coef,
+        )
+    return _complete(
+        problem, prepared._replace(ok=ok, spectrum=spectrum), alpha, coef, kernel
+    ), solver
+
+
+def _tries_cholesky(problem: Problem, prepared: Prepared, alpha: Array, single: bool) -> bool:
+    """It is the fastest way to one positive alpha, where a failure can be seen and mended."""
+    if problem.solver != "auto":
+        return problem.solver == "cholesky"
+    if not single or alpha.shape[1] > 1 or prepared.spectrum is not None:
+        return False
+    if prepared.moments.is_wide and prepared.penalty.free is not None:
+        return False
+    library = library_of(alpha)
+    return not library.is_traced((prepared, alpha)) and bool(library.to_host(alpha)[0, 0] > 0)
+
+
+def _complete(
+    problem: Problem, prepared: Prepared, alpha: Array, coef: Array, kernel: Array | None
+) -> Model:
+    """The model, with the robust covariance and the residuals."""
+    (moments, penalty, _, ok, spectrum), rows = prepared, problem.rows.indexable
+    sandwich = residuals = None
+    if problem.covariance.needs_rows:
+        factorization = prepared.factorize()
+        run = TrainingRows.runner(problem.rows, factorization, problem.intercept)
+        sandwich = run(lambda own: problem.covariance.sandwich(own, factorization, alpha))
+        if sandwich and rows:
+            ridge = tree_map(lambda x: factorization.confined_to_basis(x, rows.X), sandwich.ridge)
+            sandwich = sandwich._replace(ridge=ridge)
+    if rows and problem.keep_residuals:
+        residuals = predict(Rows(rows.X, rows.Y), moments.centre, coef, problem.dtype)
+    if ok is not None or library_of(alpha).is_traced((alpha, problem.sigma2, sandwich)):
+        given = (problem.sigma2, sandwich and problem.covariance.given(sandwich))
+        ok = _validity(alpha, coef, given, ok)
+    return Model(
+        alpha, coef, moments, penalty, spectrum, kernel, problem.sigma2, sandwich, residuals, ok
+    )
+
+
+@compiled
+def _validity(
+    alpha: Array, coef: Array, given: tuple[Array | None, ...], ok: Array | None
+) -> Array:
+    """(a, 1): whether each fit is valid. The input layer has turned bad traced options into NaN."""
+    xp = library_of(alpha).xp
+    valid = xp.all(xp.isfinite(alpha), axis=1) & xp.all(xp.isfinite(coef), axis=(1, 2))
+    for values in given:
+        valid = valid if values is None else valid & xp.all(xp.isfinite(values))
+    return (valid if ok is None else valid & ok)[:, None]

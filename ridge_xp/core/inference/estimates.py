@@ -1,0 +1,62 @@
+"""The one rule for tests and intervals, from a centre, a scale and degrees of freedom."""
+
+from typing import NamedTuple
+
+from ..._backend import Array, DType, compiled, library_of
+from ..._backend.distributions import t_critical, t_two_sided
+from ..structures.moments import FactoredMoments
+
+
+class Estimate(NamedTuple):
+    """Of some quantities, such as coefficients. Each array broadcasts to (quantities, a, k)."""
+
+    centre: Array
+    scale: Array
+    df: Array
+
+    def broadcast(self) -> "Estimate":
+        """With shapes that do not depend on the method, as the sides of a traced branch need."""
+        return Estimate(*library_of(self).xp.broadcast_arrays(*self))
+
+    @compiled
+    def without_rounding_noise(
+        self, unit_variance: Array, moments: FactoredMoments, dtype: DType
+    ) -> "Estimate":
+        """With a scale of 0 where the noise is only y's rounding, and a centre of 0 if as small.
+
+        Otherwise t would be one rounding error over another. `unit_variance` is the variance that
+        each quantity would have under noise of variance 1.
+        """
+        library = library_of(self)
+        xp = library.xp
+        rounding = library.eps(dtype) * xp.sqrt(unit_variance * moments.total_squares)
+        exact = self.scale <= 4 * rounding / xp.sqrt(library.promote(moments.n))
+        centre = xp.where(exact & (xp.abs(self.centre) <= 32 * rounding), 0.0, self.centre)
+        return Estimate(centre, xp.where(exact, 0.0, self.scale), self.df)
+
+    @compiled
+    def t_statistics(self) -> Array:
+        """`centre / scale`, where 0/0 is 0."""
+        xp, (centre, scale, _) = library_of(self).xp, self
+        certain = xp.where(centre == 0, 0.0, xp.sign(centre) * xp.inf)
+        return xp.where(scale == 0, certain, centre / xp.where(scale == 0, 1.0, scale))
+
+    def p_values(self) -> Array:
+        return library_of(self).on_host(t_two_sided, self.t_statistics(), self.df)
+
+    def intervals(self, ridge: Array, tail: Array) -> Array:
+        """(quantities, a, k, 2): centre ± t × scale, extended where needed to reach `ridge`."""
+        library = library_of(self)
+        critical = library.on_host(t_critical, tail, self.df)
+        size, arrays = library.block_rows(2 * ridge.shape[1] * ridge.shape[2]), (*self[:2], ridge)
+        if critical.ndim < 3:
+            return library.map_rows(_bounds, arrays, size, critical)
+        return _bounds(arrays, critical)
+
+
+def _bounds(block: tuple[Array, Array, Array], critical: Array) -> Array:
+    centre, scale, ridge = block
+    library = library_of(centre)
+    xp = library.xp
+    half = library.cast(critical, scale.dtype) * scale
+    return xp.stack([xp.minimum(centre - half, ridge), xp.maximum(centre + half, ridge)], axis=-1)

@@ -1,0 +1,1 @@
+"""The reduction of rows to moments, and the merging of moments."""

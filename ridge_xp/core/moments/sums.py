@@ -1,0 +1,131 @@
+"""The first pass: sums of products about a fixed origin, which merge by addition."""
+
+from typing import NamedTuple
+
+from ..._backend import Array, DType, Sparse, compiled, library_of
+from .. import accuracy
+from ..passes import limits
+from ..passes.blocks import on_some_rows, sum_rows
+from ..passes.centring import (
+    Shift,
+    choose_origins,
+    root_weights,
+    sample_rows,
+    shift_by,
+    subtract,
+    weigh,
+)
+from ..passes.rows import Rows
+
+
+class Totals(NamedTuple):
+    """The sums that involve no feature. y is taken about an origin near its mean."""
+
+    n: Array
+    weight: Array
+    log_weight: Array
+    y: Array
+    yy: Array
+
+    @property
+    def tss(self) -> Array:
+        """(k,): the sum of squares about the mean."""
+        tss = self.yy - self.y**2 / self.weight
+        return library_of(tss).xp.where(tss < 0, 0.0, tss)
+
+
+class Sums(NamedTuple):
+    """Weighted sums of products of the shifted rows."""
+
+    xx: Array
+    """(p, p)"""
+    xy: Array
+    """(p, k)"""
+    x: Array
+    """(p,)"""
+    totals: Totals
+
+
+class Origins(NamedTuple):
+    """What sums are taken about. Their float type is the one that the products are made in."""
+
+    x: Array
+    """(p,); zeros without an intercept"""
+    y: Array
+    """(k,)"""
+    intercept: bool
+
+    @classmethod
+    def near_means(cls, rows: Rows, dtype: DType, intercept: bool) -> "Origins":
+        """In `dtype`, unless it is already clear that this would lose too many digits."""
+        library = rows.library
+        limits.require_factorable(rows.n_features, rows)
+        # A sparse product adds one term at a time, which float32 cannot bear.
+        dtype = library.max_float if isinstance(rows.X, Sparse) else library.product_dtype(dtype)
+        if dtype != library.max_float and _float32_will_fail(rows, dtype, intercept):
+            dtype = library.max_float
+        x, y = choose_origins(rows, dtype)
+        return cls(x if intercept else library.xp.zeros_like(x), y, intercept)
+
+    def sum_products(self, rows: Rows) -> Sums:
+        size = max(rows.library.block_rows(rows.width), rows.block_for_square)
+        shift = shift_by(self.x, rows.size)
+        return sum_rows(_products, rows, shift, self.y, self.intercept, size=size)
+
+
+def _products(block: Rows, shift: Shift, y_origin: Array, intercept: bool) -> Sums:
+    library, Y = block.library, block.response
+    X, one = weigh(shift(block.X), block.weight), root_weights(block, shift.dtype)
+    deviation = weigh(subtract(Y, y_origin), block.weight)
+    target = deviation if intercept else weigh(library.cast(Y, shift.dtype), block.weight)
+    totals = block_totals(deviation, one[:, 0], block.weight)
+    dots = library.inner_products
+    return Sums(dots(X, X), dots(X, target), dots(X, one)[:, 0], totals)
+
+
+def block_totals(deviation: Array, root_weight: Array, weight: Array | None) -> Totals:
+    """The totals of one block, from `deviation = √w (Y − origin)`."""
+    library = library_of(deviation)
+    xp = library.xp
+    deviation = library.promote(deviation)
+    y, yy = library.promote(root_weight) @ deviation, library.column_dots(deviation, deviation)
+    if weight is None:
+        n = library.count(deviation.shape[0])
+        return Totals(n, library.promote(n), library.zeros(), y, yy)
+    weight = library.promote(weight)
+    log_weight = xp.sum(xp.log(accuracy.safe_divisor(weight)))
+    return Totals(xp.count_nonzero(weight), xp.sum(weight), log_weight, y, yy)
+
+
+def _float32_will_fail(rows: Rows, dtype: DType, intercept: bool) -> bool:
+    """Whether a sample is plainly too ill conditioned. That saves a pass that would be redone."""
+    library, (n, p) = rows.library, (rows.size, rows.n_features)
+    if n < 128 * p or n * p * p < 2**28 or library.is_traced(rows) or library.is_sharded(rows):
+        return False
+    scaled = on_some_rows(_sample_correlation, rows, intercept)
+    # A sample of this size halves the least eigenvalue.
+    least = accuracy.least_trusted_eigenvalue(scaled, dtype) / 3
+    return not accuracy.eigenvalues_exceed(scaled, least)
+
+
+def _sample_correlation(rows: Rows, intercept: bool) -> Array:
+    library = rows.library
+    X = library.promote(sample_rows(rows, 8 * rows.n_features).X)
+    X = X - float(intercept) * library.xp.mean(X, axis=0)
+    return accuracy.equilibrate(X.T @ X, library.xp.sqrt(library.column_dots(X, X)))[0]
+
+
+@compiled
+def in_range(squares: Array, evidence: Array, totals: Totals, like: Array) -> Array:
+    """Whether the sums of squares are finite and kept their digits in the type of `like`.
+
+    `evidence` is nonzero for a column that is not all zeros, though its squares may have vanished.
+    """
+    library = library_of(squares)
+    xp = library.xp
+    least, most = (1e-30, 1e34) if like.dtype == xp.float32 else (1e-246, 1e277)
+    squares = xp.concat([squares, totals.yy])
+    if library.known(xp.min(squares) > least):
+        return xp.max(squares) < most
+    empty = (squares == 0) & (xp.concat([evidence, totals.y]) == 0)
+    return xp.all((empty | (squares > least)) & (squares < most)) & (totals.weight > 0)

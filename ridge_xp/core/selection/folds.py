@@ -1,0 +1,85 @@
+"""Cross-validation by folds, with no refit from the rows.
+
+One decomposition of a training set's moments serves every alpha, and the held-out error comes from
+the test set's own moments.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+from ..._backend import Array, DType, library_of, track
+from ..factorization.factorization import Factorization
+from ..factorization.held_out import HeldOut
+from ..factorization.interpolation import interpolate
+from ..fitting.model import Problem
+from ..passes.tiles import map_tiles
+from ..structures.moments import FactoredMoments
+from .base import Criterion, Losses
+from .scoring import Scoring
+
+FoldScores: TypeAlias = Callable[[Array], Array]
+"""From (a, 1) alphas to one fold's (a, k) scores."""
+
+
+class CrossValidation(Criterion):
+    """Scores folds at any alphas, remembering their decompositions where memory allows."""
+
+    @abstractmethod
+    def fold(self, problem: Problem, number: int) -> FoldScores: ...
+
+    def remembers(self, problem: Problem) -> bool:
+        rows = problem.rows
+        size = min(rows.size, rows.n_features)
+        held = self.n_folds * size * (size + rows.n_targets)
+        return held <= max(8 * rows.library.tile_elements, rows.size * rows.width // 8)
+
+    def losses(self, problem: Problem, factorization: Factorization) -> Losses:
+        remembered, remembers = dict[int, FoldScores](), self.remembers(problem)
+
+        def losses(alpha: Array) -> Array:
+            scores = []
+            for number in track(range(self.n_folds), "fold"):
+                fold = remembered.get(number) or self.fold(problem, number)
+                if remembers:
+                    remembered[number] = fold
+                scores.append(fold(alpha))
+            return self.scoring.loss(library_of(alpha).xp.stack(scores, axis=1))
+
+        return losses
+
+    def from_moments(self, test: FactoredMoments, train: Factorization, dtype: DType) -> FoldScores:
+        return partial(_scores, HeldOut.of(test, train, dtype), self.scoring)
+
+
+def _scores(fold: HeldOut, scoring: Scoring, alpha: Array) -> Array:
+    library, size, k = library_of(alpha), max(fold.phi.shape), fold.rhs.shape[1]
+    # JAX compiles a copy of each call, so it gets few and large ones.
+    most = library.block_rows(size) if library.mutable else library.tile_elements // size
+    whole = alpha.shape[0] <= most
+    interpolation = interpolate(fold.filter(alpha), k, fold.phi.dtype) if whole else None
+
+    def one_tile(alpha: Array, targets: slice) -> Array:
+        return scoring.score(
+            fold.targets(targets).agreement(alpha, interpolation, scoring.correlates)
+        )
+
+    return map_tiles(one_tile, alpha, k, most, size)
+
+
+@dataclass(eq=False)
+class Refits(Criterion):
+    """Folds that the caller scores, because the score needs a whole fitted model."""
+
+    count: int
+    scores: Callable[[Array], Array]
+    """From (a,) alphas to (a, folds, k) scores."""
+
+    @property
+    def n_folds(self) -> int:
+        return self.count
+
+    def losses(self, problem: Problem, factorization: Factorization) -> Losses:
+        return lambda alpha: self.scoring.loss(self.scores(alpha[:, 0]))

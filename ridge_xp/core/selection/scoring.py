@@ -1,0 +1,124 @@
+"""How well predictions agree with targets: on the device, or by a function on the host."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..._backend import Array, DType, Indices, compiled, library_of
+from ..passes.blocks import sum_rows
+from ..passes.centring import Centre, Shift, choose_origins, root_weights, shift_by
+from ..passes.rows import Rows
+from ..passes.tiles import map_tiles
+from ..structures.agreement import Agreement, ProductSums
+
+ScoreName: TypeAlias = Literal["mse", "r2", "correlation"]
+SCORES: dict[str, Callable[[Agreement], Array]] = {
+    "mse": Agreement.mse,
+    "r2": Agreement.r_squared,
+    "correlation": Agreement.correlation,
+}
+External: TypeAlias = Callable[[Any, Any, Any], Any]
+"""From targets, predictions and weights on the host to a score, for which higher is better."""
+
+
+class Scoring(NamedTuple):
+    kind: ScoreName | Literal["external"]
+    external: External | None = None
+    """Takes the vectors of one target, unless `joint`."""
+    joint: bool = False
+    """Whether `external` must get all k targets at once. It returns one score, or k of them."""
+    on_rows: Callable[[Indices], External] | None = None
+    """Where `external` depends on which rows it scores, this gives it for only some of them."""
+
+    @property
+    def correlates(self) -> bool:
+        return self.kind == "correlation"
+
+    def subset(self, numbers: Indices) -> "Scoring":
+        return self if self.on_rows is None else self._replace(external=self.on_rows(numbers))
+
+    def score(self, sums: Agreement) -> Array:
+        """(a, k); NaN where the rows were not finite."""
+        return _score(sums, self.kind)
+
+    def loss(self, score: Array) -> Array:
+        """The score with the sign that makes lower better."""
+        return score if self.kind == "mse" else -score
+
+    def require_rows(self, count: int) -> None:
+        """Refuse a test set that is too small for this score."""
+        if count < 2 and self.kind in ("r2", "correlation"):
+            raise ValueError(
+                f"scoring={self.kind!r} is undefined on a test set of one row; use fewer folds, "
+                "or cv='loo' without groups, which scores all held-out predictions together"
+            )
+
+    def map_tiles(
+        self, function: Callable[[Array, slice], Array], alpha: Array, k: int, most: int
+    ) -> Array:
+        """As `map_tiles`, but keeping together the targets that are scored together."""
+        if self.joint:
+            return map_tiles(lambda some, _: function(some, slice(None)), alpha, 1, most // k)
+        return map_tiles(function, alpha, k, most)
+
+    def score_externally(self, rows: Rows, predicted: Array) -> Array:
+        """(a, k), from (n, a, k) predictions, on the host. A joint score is repeated k times."""
+        library, external, rows = library_of(predicted), self.external, targets_only(rows)
+        assert external is not None
+        require_untraced(library.is_traced((rows, predicted)))
+        weight = None if rows.weight is None else library.to_host(rows.weight)
+        used = slice(None) if weight is None else weight > 0
+        weight = None if weight is None else weight[used]
+        truth, values = (
+            library.to_host(x)[used] for x in (library.promote(rows.response), predicted)
+        )
+        scores = np.empty(values.shape[1:])
+        for i, row in enumerate(scores):
+            if self.joint:
+                row[:] = external(truth, values[:, i, :], weight)
+            else:
+                row[:] = [external(truth[:, j], values[:, i, j], weight) for j in range(len(row))]
+        return library.asarray(scores, library.max_float)
+
+
+@compiled
+def _score(sums: Agreement, kind: str) -> Array:
+    xp = library_of(sums).xp
+    return xp.where(xp.isfinite(sums.errors), SCORES[kind](sums), xp.nan)
+
+
+def targets_only(rows: Rows) -> Rows:
+    """Y and the weights in memory, without reading X."""
+    return rows._replace(X=rows.response).whole()
+
+
+def require_untraced(traced: bool) -> None:
+    if traced:
+        raise TypeError(
+            "scoring by scikit-learn cannot be traced; use 'mse', 'r2' or 'correlation'"
+        )
+
+
+def row_agreement(rows: Rows, centre: Centre, coef: Array, dtype: DType) -> Agreement:
+    """Of (a, k, p) coefficients with new rows, a block at a time."""
+    library, (a, k, p) = library_of(coef), coef.shape
+    origin, y_origin = choose_origins(rows, dtype)
+    # The prediction at the origin of these rows, less the origin of their targets.
+    level = library.promote(centre.y_origin) - y_origin + centre.y_offset
+    level = level + coef @ (library.promote(origin) - centre.origin - centre.offset)
+    slopes = library.cast(library.xp.reshape(coef, (a * k, p)).T, dtype)
+    shift, size = shift_by(origin, rows.size), library.block_rows(rows.entries + 2 * a * k)
+    errors, sums = sum_rows(_row_sums, rows, shift, y_origin, slopes, level, size=size)
+    return sums.agreement(errors, y_origin, y_origin + level)
+
+
+def _row_sums(
+    block: Rows, shift: Shift, y_origin: Array, slopes: Array, level: Array
+) -> tuple[Array, ProductSums]:
+    library = block.library
+    one = root_weights(block, library.max_float)[:, :, None]
+    y = one * (library.promote(block.response) - y_origin)[:, None, :]
+    x = one * library.xp.reshape(library.promote(shift(block.X) @ slopes), (-1, *level.shape))
+    error = y - x - one * level
+    return library.column_dots(error, error), ProductSums.of(one, y, x)

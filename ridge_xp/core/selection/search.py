@@ -1,0 +1,106 @@
+"""Scoring alphas by a criterion, and fitting all rows at the best."""
+
+from typing import NamedTuple
+
+from ..._backend import Array, DType, compiled, library_of
+from ..factorization.training import require_residual_digits
+from ..fitting.model import Model, Problem, Solver
+from ..fitting.solving import solve_prepared, with_enough_precision
+from ..passes import limits
+from . import grid
+from .base import Criterion
+
+
+class Search(NamedTuple):
+    alphas: Array
+    """(a,)"""
+    losses: Array
+    """(a, folds, k); a criterion without folds has one"""
+    model: Model
+
+
+def search(
+    problem: Problem, alphas: Array | None, criterion: Criterion, per_target: bool
+) -> tuple[Search, Solver]:
+    """`alphas` is (a,), or None for the default grid."""
+    library = problem.rows.library
+    xp, by_row = library.xp, problem.covariance.needs_rows or criterion.holds_out
+    _require_room(problem, alphas, criterion)
+
+    def work(dtype: DType) -> tuple[Search, Solver]:
+        prepared = problem.prepare(criterion.reduce(problem, dtype))
+        if by_row:
+            require_residual_digits(prepared.moments, dtype)
+        factorization, deciding = prepared.factorize(), None
+        if not per_target and problem.rows.n_targets > 1:
+            deciding = criterion.deciding_targets(factorization, problem.dtype)
+        losses_at = criterion.losses(problem, factorization)
+        if alphas is None:
+            coarse = grid.coarse_grid(factorization, deciding)
+            losses = losses_at(xp.exp(coarse)[:, None])
+            fine = grid.fine_grid(coarse, curves(losses, deciding))
+            tried, losses = _merge(coarse, fine, losses, losses_at(xp.exp(fine)[:, None]))
+        else:
+            tried, losses = alphas, losses_at(alphas[:, None])
+        best = _best(tried, losses, deciding)
+        if library.known(xp.any(xp.isnan(best))):
+            raise ValueError(
+                "scoring gave NaN for every alpha, so none can be chosen; use larger test sets or "
+                "a score that is defined on these, and look for a placeholder such as 1e30 in X"
+            )
+        prepared = prepared._replace(spectrum=factorization.spectrum)
+        model, solver = solve_prepared(problem, prepared, best, True)
+        return Search(tried, losses, model), solver
+
+    return with_enough_precision(work, problem, by_row)
+
+
+def _require_room(problem: Problem, alphas: Array | None, criterion: Criterion) -> None:
+    """Refuse at once if the scores, or the predictions for one alpha, cannot be held."""
+    rows, k, count = problem.rows, problem.rows.n_targets, criterion.n_folds
+    a = grid.COARSE + grid.FINE if alphas is None else alphas.shape[0]
+    # The scores are held twice to stack the folds, and three times to merge two grids.
+    limits.require_memory(
+        (3 if alphas is None else 2) * a * count * k,
+        rows,
+        f"keeping the scores of {a:,} alphas, {count:,} fold(s) and {k:,} target(s)",
+        "use fewer alphas or folds, or select for fewer targets at a time",
+    )
+    if criterion.scoring.joint:
+        limits.require_memory(
+            4 * rows.size * k // count,
+            rows,
+            f"giving the scorer all {k:,} targets at once",
+            "use 'mse', 'r2', 'correlation' or the name of a scikit-learn scorer",
+        )
+
+
+@compiled
+def curves(losses: Array, deciding: Array | None) -> Array:
+    """What is minimised: (a, k) means over folds, or their (a, 1) mean over `deciding` targets."""
+    library = library_of(losses)
+    xp = library.xp
+    means = xp.mean(losses, axis=1)
+    if deciding is None:
+        return means
+    total = xp.sum(xp.where(deciding, means, 0.0), axis=1, keepdims=True)
+    return total / xp.sum(library.promote(deciding))
+
+
+@compiled
+def _merge(coarse: Array, fine: Array, first: Array, second: Array) -> tuple[Array, Array]:
+    """Two grids of logarithms and their losses, as one ascending grid of alphas."""
+    xp = library_of(coarse).xp
+    logs = xp.concat([coarse, fine])
+    order = xp.argsort(logs)
+    return xp.exp(xp.take(logs, order)), xp.take(xp.concat([first, second]), order, axis=0)
+
+
+@compiled
+def _best(alphas: Array, losses: Array, deciding: Array | None) -> Array:
+    """(1, 1 or k); NaN where no alpha has a score, or a traced alpha is bad."""
+    xp = library_of(alphas).xp
+    means = curves(losses, deciding)
+    best = xp.take(alphas, xp.argmin(xp.where(xp.isnan(means), xp.inf, means), axis=0))
+    failed = xp.all(xp.isnan(means), axis=0) | xp.any(xp.isnan(alphas))
+    return xp.where(failed, xp.nan, best)[None, :]

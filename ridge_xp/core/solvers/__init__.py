@@ -1,0 +1,1 @@
+"""Solutions and decompositions of the penalised normal equations."""

@@ -1,0 +1,116 @@
+"""Singular value decompositions that stay accurate whatever the units of the columns."""
+
+from typing import NamedTuple
+
+from ..._backend import Array, compiled, library_of
+from .. import accuracy
+from ..accuracy import pseudo_reciprocal, safe_divisor
+from ..passes import limits
+
+
+class ScaledSVD(NamedTuple):
+    """The SVD of a matrix with scaled columns, `A diag(s) = U Σ V'`, by descending Σ.
+
+    `diag(s) V Σ⁻¹` is kept as the product `scale[:, None] * (span' mix)`. For wide data that
+    avoids forming a matrix the size of X until somebody needs it.
+    """
+
+    left: Array
+    """U, with zero columns beyond the rank"""
+    eigenvalues: Array
+    """Σ², with zeros beyond the rank"""
+    scale: Array
+    span: Array
+    mix: Array
+
+
+@compiled
+def from_kernel(kernel: Array, rank: Array, reference: Array) -> tuple[Array, Array, Array]:
+    """The fast route, from `kernel = A diag(s²) A'`: U, Σ², and whether they are right.
+
+    They are if the leading `rank` eigenvalues stand clear of the rounding error, which is
+    relative to the largest eigenvalue or to `reference`.
+    """
+    library = library_of(kernel)
+    xp = library.xp
+    values, vectors = xp.linalg.eigh(kernel)
+    values, vectors = xp.flip(values), xp.flip(vectors, axis=1)
+    in_rank = library.arange(values.shape[0]) < rank
+    least = accuracy.smallest_trusted(kernel, kernel.dtype) * xp.maximum(values[0], reference)
+    trusted = xp.all((values > least) | ~in_rank)
+    return xp.where(in_rank, vectors, 0.0), xp.where(in_rank, values, 0.0), trusted
+
+
+def from_matrix(matrix: Array, norms: Array, rounding: Array, scale: Array) -> ScaledSVD:
+    """The careful route. `norms` are the column sizes that rounding errors are relative to.
+
+    The rank is judged on unit columns, so it does not depend on units. The rest is Drmač's
+    recipe (ACM TOMS 44, 2017): order the columns, take a QR factorisation, then the SVD of R'.
+    """
+    library = library_of(matrix)
+    short, long = sorted(matrix.shape)
+    limits.require_svd(short * (4.5 * short + 5 * long), matrix)
+    reduced = _triangulate(matrix, norms, rounding, scale)
+    # QR iteration is ten times slower, so it runs only where the grading calls for it.
+    factors = library.with_fallback(
+        ~reduced.graded,
+        lambda: library.svd(reduced.lower),
+        lambda: library.graded_svd(reduced.lower),
+    )
+    return _finish(reduced, factors, scale, norms)
+
+
+class _Triangulation(NamedTuple):
+    """`A diag(s)`, with its columns taken in `order`, as `orthonormal @ lower'`."""
+
+    orthonormal: Array
+    lower: Array
+    order: Array
+    in_rank: Array
+    graded: Array
+    """Whether the column sizes differ so much that an ordinary SVD would lose the small values."""
+
+
+@compiled
+def _triangulate(matrix: Array, norms: Array, rounding: Array, scale: Array) -> _Triangulation:
+    library = library_of(matrix)
+    xp = library.xp
+    eps = library.eps(matrix.dtype)
+    left, values, right = library.svd(matrix / safe_divisor(norms))
+    in_rank = accuracy.above_noise(values, right, values[0], rounding)
+    reduced = xp.where(in_rank, values, 0.0)[:, None] * right
+    shares = xp.sqrt(library.column_dots(reduced, reduced))
+    # What is left of a column that was projected away is noise, however large its units.
+    units = xp.where(shares > 16 * eps * (1 + values[0]), norms * scale, 0.0)
+    sizes = shares * units
+    order = xp.argsort(-sizes, stable=True)
+    orthonormal, upper = xp.linalg.qr(xp.take(reduced * units, order, axis=1))
+
+    grading = xp.max(sizes) / xp.min(xp.where(sizes > 0, sizes, xp.inf))
+    condition = values[0] / xp.min(xp.where(in_rank, values, xp.inf))
+    inexact = grading * condition * accuracy.smallest_trusted(matrix, matrix.dtype) > 1
+    return _Triangulation(left @ orthonormal, upper.T, order, in_rank, inexact & (grading > 4))
+
+
+@compiled
+def _finish(
+    reduced: _Triangulation, factors: tuple[Array, Array, Array], scale: Array, norms: Array
+) -> ScaledSVD:
+    """Undo the ordering and the QR factorisation, given the SVD of the triangle."""
+    library = library_of(reduced)
+    xp, (right, values, left) = library.xp, factors
+    values = xp.where(reduced.in_rank, values, 0.0)
+    mix = library.eye(values.shape[0]) * pseudo_reciprocal(values)
+    span = xp.take(right, xp.argsort(reduced.order), axis=0).T
+    left = xp.where(values > 0, reduced.orthonormal @ left.T, 0.0)
+    return ScaledSVD(left, values**2, xp.where(norms > 0, scale, 0.0), span, mix)
+
+
+def project_out(vectors: Array, basis: Array | None) -> Array:
+    """Remove from each row of `vectors` its part along the orthonormal columns of `basis`."""
+    if basis is None:
+        return vectors
+    # Twice, because once leaves an error that is large beside a small remainder.
+    for _ in range(2):
+        vectors = vectors - (vectors @ basis) @ basis.T
+    return vectors

@@ -1,0 +1,1 @@
+"""The small arrays that stand for the data: moments, the penalty and the spectrum."""

@@ -1,0 +1,1 @@
+"""The options of a fit, checked against the data."""

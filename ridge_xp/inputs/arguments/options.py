@@ -1,0 +1,130 @@
+"""Model options, checked against the data."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ..._backend import Array, Library, library_of
+from ...core.fitting.model import Problem
+from ...core.passes.limits import require_memory
+from ..rows.data import Data, Options
+from ..rows.placement import BACKENDS
+from ..streams.reading import Input, rows_of
+from ..values.arrays import is_stored, parameter
+from ..values.integers import require_harmless_rounding
+from ..values.names import by_name, is_series, labels_of, target_axis
+from .covariances import COVARIANCES, refuse_unused_arguments
+from .penalty import read_penalty
+
+SOLVERS = ("auto", "cholesky", "svd", "cg")
+MOST_RESIDUAL_TARGETS = 16
+"""Beyond this, residuals cost as much as the fit, so they are kept only on request."""
+
+
+def choice(value: Any, name: str, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} is {value!r}; use one of {', '.join(map(repr, allowed))}")
+    return value
+
+
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, (bool, np.bool)):
+        raise TypeError(f"{name} is {value!r}; pass True or False")
+    return bool(value)
+
+
+def probability(value: Any, name: str, library: Library, example: str) -> Array:
+    """A scalar strictly between 0 and 1."""
+    number = parameter(value, name, library, signed=True)
+    if number.ndim != 0 or not (library.is_traced(number) or 0 < library.to_host(number) < 1):
+        raise ValueError(f"{name} is {value}; pass one number between 0 and 1, such as {example}")
+    return library.xp.where((number > 0) & (number < 1), number, library.xp.nan)
+
+
+def per_target(value: Any, name: str, data: Input) -> Array:
+    """(1,) or (k,)"""
+    library, k = library_of(rows_of(data)), rows_of(data).n_targets
+    if type(value) is not float:
+        value = by_name(value, name, target_axis(data.header, k))
+    values = parameter(value, name, library)
+    if values.ndim > 1 or (values.ndim == 1 and values.shape[0] not in (1, k)):
+        hint = ", or use path to fit several alphas" if name == "alpha" else ""
+        raise ValueError(
+            f"{name} has shape {tuple(values.shape)} but y has {k} target(s); "
+            f"pass one number, or one for each target{hint}"
+        )
+    return library.xp.reshape(values, (-1,))
+
+
+def alpha_grid(value: Any, library: Library, k: int | None = None, name: str = "alphas") -> Array:
+    """(a, 1), or (a, k) if `k` allows a grid for each target."""
+    grid = parameter(list(value) if isinstance(value, range) else value, name, library)
+    if 0 in grid.shape:
+        raise ValueError(f"{name} is empty; pass at least one value")
+    if grid.ndim > 1 and (grid.ndim > 2 or grid.shape[1] != k):
+        raise ValueError(f"{name} has shape {tuple(grid.shape)}; pass a flat list of values")
+    return grid if grid.ndim == 2 else library.xp.reshape(grid, (-1, 1))
+
+
+def path_grid(value: Any, data: Input) -> Array:
+    """(a, 1), or (a, k) for a grid for each target."""
+    rows = rows_of(data)
+    targets = target_axis(data.header, rows.n_targets)
+    if not is_series(value) or set(targets.names or ()) & set(labels_of(value) or ()):
+        vector = labels_of(value) is not None
+        value = by_name(value, "alphas", targets)
+        value = [value] if vector and isinstance(value, list) else value
+    return alpha_grid(value, library_of(rows), rows.n_targets)
+
+
+def check_choices(options: Options) -> None:
+    """The checks that need no data, and so can come before a long pass over it."""
+    for name in ("fit_intercept", "standardize", "progress"):
+        flag(getattr(options, name), name)
+    if options.keep_residuals is not None:
+        flag(options.keep_residuals, "keep_residuals")
+    choice(options.solver, "solver", SOLVERS)
+    choice(options.cov_type, "cov_type", COVARIANCES)
+    if options.backend is not None:
+        choice(options.backend, "backend", BACKENDS)
+    refuse_unused_arguments(options)
+
+
+def make_problem(data: Input, options: Options, path_length: int | None = None) -> Problem:
+    """`path_length` is the number of alphas of a path, and None for one fit."""
+    rows, n_alphas = rows_of(data), path_length or 1
+    library, p, k = library_of(rows), rows.n_features, rows.n_targets
+    if isinstance(data, Data) and data.header.roundings:
+        require_harmless_rounding(data.header.roundings)
+    penalty = read_penalty(options.penalty_factor, library, p, data.header)
+    sigma2 = None if options.sigma2 is None else per_target(options.sigma2, "sigma2", data)
+    fits, cure = f"{n_alphas * k:,} alphas and targets", "fit fewer alphas or targets at a time"
+    require_memory(n_alphas * k * p, rows, f"keeping {p:,} coefficients for {fits}", cure)
+    rows, covariance = COVARIANCES[options.cov_type].read(data, options)
+    if covariance.needs_rows:
+        what, cure = f"cov_type={options.cov_type!r} for {fits}", f"use fewer columns, or {cure}"
+        require_memory(covariance.peak_elements(rows, n_alphas), rows, what, cure)
+    flags = bool(options.fit_intercept), penalty, bool(options.standardize)
+    keep = _keeps_residuals(options.keep_residuals, data, path_length)
+    return Problem(
+        rows, data.header.dtype(library), *flags, options.solver, covariance, sigma2, keep
+    )
+
+
+def _keeps_residuals(choice: bool | None, data: Input, path_length: int | None) -> bool:
+    if not isinstance(data, Data):
+        if choice:
+            raise ValueError(
+                "keep_residuals is True, but batches, moments and Dask collections keep no rows; "
+                "drop it, and compute y - result.predict(X) for the rows that you need"
+            )
+        return False
+    rows = data.rows
+    if choice is None:
+        few = rows.n_targets <= MOST_RESIDUAL_TARGETS
+        return few and path_length is None and not is_stored(data.targets.values)
+    if choice:
+        size = rows.size * rows.n_targets * (path_length or 1)
+        require_memory(size, rows, "keeping the residuals", "pass keep_residuals=False")
+    return bool(choice)

@@ -1,0 +1,1 @@
+"""X, y and per-row data that can be picked out by row number."""

@@ -1,0 +1,1 @@
+"""Single arguments as arrays, with their names and labels."""

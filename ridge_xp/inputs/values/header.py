@@ -1,0 +1,31 @@
+"""What is known of the data besides its numbers."""
+
+from typing import Any, NamedTuple
+
+from ..._backend import DType, Library
+
+
+class Term(NamedTuple):
+    """The columns of X that one term of a formula makes."""
+
+    name: str
+    columns: range
+
+
+class Header(NamedTuple):
+    has_targets: bool
+    """Whether y has a target axis."""
+    single_precision: bool
+    names: tuple[str, ...] | None = None
+    target_names: tuple[str, ...] | None = None
+    frame: str | None = None
+    """The data frame library that X came from."""
+    response: str | None = None
+    """The name of a y that is a series."""
+    roundings: tuple[Any, ...] = ()
+    """The fields of a `Rounding` for each column of long integers."""
+    terms: tuple[Term, ...] = ()
+
+    def dtype(self, library: Library) -> DType:
+        """The float type of results."""
+        return library.xp.float32 if self.single_precision else library.max_float
