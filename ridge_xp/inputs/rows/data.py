@@ -84,8 +84,6 @@ def _data(
     rows = Rows(X, Y if Y is None or has_targets else Y[:, None], weight)
     names = (table.names, y.names, table.kind, y.name)
     header = Header(has_targets, single, *names, rounded, table.terms)
-        has_targets, single, table.names, y.names, table.kind, y.name, rounded, table.terms
-    )
     return Data(rows, header, table if weight is None else table._replace(weight=weight), y)
 
 
