@@ -62,7 +62,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             splitter = get_routing_for_object(getattr(self, "cv", None))
             wanted = splitter.split.requests.get("groups", False)
             # Groups are also the default clusters, so then the user must say which is meant.
-            if wanted or self._options(None)["cov_type"] != "cluster":
+            if wanted or self._options(None)["cov_type"] not in ("cluster", "CR1"):
                 request.fit.add_request(param="groups", alias=wanted)
         return request
 

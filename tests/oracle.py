@@ -103,7 +103,7 @@ class Exact:
             meat = weighted.T @ exact(full[self.used][:, self.used]) @ weighted
         elif cov_type == "classic":
             meat = self.G * (self.mse if sigma2 is None else sigma2)
-        elif cov_type == "cluster":
+        elif cov_type == "CR1":
             labels = np.asarray(clusters)[self.used]
             sums = np.array([scores[labels == g].sum(axis=0) for g in set(labels)])
             meat = sums.T @ sums * (len(sums) / (len(sums) - 1) * (self.n - 1) / self.df_residual)

@@ -100,7 +100,7 @@ def test_sandwich(xp64, reference, name):
     X, y, frame, answers = reference(f"sandwich_{name}")
     cases = {name: {"cov_type": name} for name in ("HC0", "HC1", "HC2", "HC3")}
     cases["classical"] = {}
-    cases["cluster"] = {"cov_type": "cluster", "clusters": frame["cluster"]}
+    cases["cluster"] = {"cov_type": "CR1", "clusters": frame["cluster"]}
     cases["newey_west"] = {"cov_type": "HAC", "max_lag": answers["newey_west_lag"]}
     for key, options in cases.items():
         result = rx.fit(xp64(X), xp64(y), 0, **options)

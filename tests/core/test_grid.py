@@ -22,7 +22,7 @@ SHAPES = {
     "one column": (12, 1),
     "rank-deficient": (20, 4),
 }
-COVARIANCES = ["classic", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "error_cov", "sigma2"]
+COVARIANCES = ["classic", "HC0", "HC1", "HC2", "HC3", "CR1", "HAC", "error_cov", "sigma2"]
 SOURCES = ["array", "frame", "sparse", "stream", "dask"]
 
 
@@ -51,7 +51,7 @@ def error_options(cov_type, n):
     lag = {"max_lag": min(2, n - 1)} if cov_type == "HAC" else {}
     return {"cov_type": cov_type, **lag}, {
         "clusters": np.arange(n) % 3
-    } if cov_type == "cluster" else {}
+    } if cov_type == "CR1" else {}
 
 
 def deliver(source, xp, rows):
@@ -105,7 +105,7 @@ def test_any_combination(library, cov_type, source, intercept, standardize, alph
 
     with context, dask.config.set(scheduler="sync"):  # JAX's x64 context is for this thread alone.
         arguments = deliver(source, xp, rows) | model | errors | {"backend": backend}
-        if cov_type == "cluster" and len(X) == 1:
+        if cov_type == "CR1" and len(X) == 1:
             with pytest.raises(ValueError, match="only one cluster"):
                 rx.fit(**arguments)
             return

@@ -145,8 +145,8 @@ def test_scores_and_standard_errors(seed, shape, dtype, faults, decades, interce
 
     scores = rx.select(X, y, alphas, **options).scores
     np.testing.assert_allclose(scores, [exact_loo(fit) for fit in fits], rtol=tolerance)
-    for cov_type in ("classic", "HC0", "HC2", "HC3", "cluster", "HAC"):
-        extra = {"cluster": {"clusters": np.arange(n) % 5}, "HAC": {"max_lag": 2}}.get(cov_type, {})
+    for cov_type in ("classic", "HC0", "HC2", "HC3", "CR1", "HAC"):
+        extra = {"CR1": {"clusters": np.arange(n) % 5}, "HAC": {"max_lag": 2}}.get(cov_type, {})
         errors = rx.path(X, y, alphas, cov_type=cov_type, **options, **extra).standard_errors(
             intercept
         )

@@ -243,7 +243,7 @@ BAD_QUESTIONS = [
     (lambda _: rx.fit(W, v).p_values(method="debiased"), "method='posterior'"),
     (lambda _: rx.fit(W, v).wald_test(np.ones(7)), "more rows than columns"),
     (lambda _: rx.fit(X, y, fit_intercept=False).p_values(True), "no intercept"),
-    (lambda _: rx.fit(X, y, cov_type="cluster", clusters=w > 1).wald_test(np.eye(3)), "singular"),
+    (lambda _: rx.fit(X, y, cov_type="CR1", clusters=w > 1).wald_test(np.eye(3)), "singular"),
 ]
 
 

@@ -66,7 +66,9 @@ class Sandwich(NamedTuple):
     least_squares: Meat
     """At α = 0, which the default tests are built on."""
     df: Array | None
-    """Degrees of freedom that replace the usual ones."""
+    """Degrees of freedom that replace the usual ones: one number, or (1 + p,), intercept first."""
+    unsupported: Array | None = None
+    """(probes, r): random combinations of the unit directions that only one cluster informs."""
 
 
 @dataclass(frozen=True, eq=False)

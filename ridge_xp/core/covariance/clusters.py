@@ -22,7 +22,7 @@ class Clustered(ResidualCovariance):
     Each row's cluster is in `Rows.codes`.
     """
 
-    name = "cluster"
+    name = "CR1"
     working_matrices = 4
     n_codes: int
     n_clusters: Array

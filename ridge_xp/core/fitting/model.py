@@ -124,6 +124,6 @@ class Model(NamedTuple):
             moments=self.moments.targets(which),
             spectrum=self.spectrum and self.spectrum.targets(which),
             sigma2=None if self.sigma2 is None else pick(self.sigma2, 0),
-            sandwich=sandwich and Sandwich(*tree_map(pick, sandwich[:2]), sandwich.df),
+            sandwich=sandwich and Sandwich(*tree_map(pick, sandwich[:2]), *sandwich[2:]),
             residuals=None if self.residuals is None else pick(self.residuals, 2),
         )

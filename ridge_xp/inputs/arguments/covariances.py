@@ -63,7 +63,9 @@ def _clustered(data: Input, options: Options) -> Reading:
         rows, n_codes = data.rows._replace(codes=library.asarray(codes)), len(labels)
         count = count_clusters(rows, n_codes)
     else:
-        raise ValueError("cov_type='cluster' needs labels; pass clusters, one for each row")
+        raise ValueError(
+            f"cov_type={options.cov_type!r} needs labels; pass clusters, one for each row"
+        )
     if n_codes < 2 or library.known(count < 2):
         raise ValueError(
             f"{name} has only one cluster with any weight; a cluster covariance needs at "
@@ -72,11 +74,12 @@ def _clustered(data: Input, options: Options) -> Reading:
     return rows, Clustered(n_codes, count)
 
 
-CovType: TypeAlias = Literal["classic", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
+CovType: TypeAlias = Literal["classic", "HC0", "HC1", "HC2", "HC3", "cluster", "CR1", "HAC"]
 COVARIANCES: dict[str, CovarianceReader] = {
     "classic": CovarianceReader(_classic, ("error_cov",)),
     **{kind.name: _plain(kind()) for kind in (HC0, HC1, HC2, HC3)},
     "cluster": CovarianceReader(_clustered, ("clusters",)),
+    "CR1": CovarianceReader(_clustered, ("clusters",)),
     "HAC": CovarianceReader(_serial, ("max_lag",)),
 }
 

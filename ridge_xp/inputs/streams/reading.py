@@ -110,7 +110,7 @@ def _batched(runner: Runner, options: Options, cv: Any) -> Batched:
     if not runner.repeatable:
         refuse_second_pass(options, cv, ONCE, runner.keys)
     tag = "error_cov" if "error_cov" in runner.keys else None
-    if options.cov_type == "cluster":
+    if options.cov_type in ("cluster", "CR1"):
         tag = next((key for key in ("clusters", "groups") if key in runner.keys), None)
     grouped = "groups" in runner.keys and _holds_out(cv)
     # The workers' chunks may differ in size, and each would choose for itself.

@@ -15,7 +15,7 @@ def error_options(kind, n):
     return {
         "sigma2": {"sigma2": 2.0},
         "variances": {"error_cov": 1.0 + np.arange(n) % 3},
-        "cluster": {"cov_type": "cluster", "clusters": np.arange(n) * 5 % 7},
+        "cluster": {"cov_type": "CR1", "clusters": np.arange(n) * 5 % 7},
         "HAC": {"cov_type": "HAC", "max_lag": 3},
     }.get(kind, {"cov_type": kind})
 
