@@ -100,6 +100,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         *,
         groups: Any = None,
         clusters: Any = None,
+        time: Any = None,
         error_cov: Any = None,
     ) -> Self:
         """Fit the model, forgetting any earlier rows. The arguments are those of `ridge_xp.fit`.
@@ -107,7 +108,12 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         With a formula, X is the raw frame, y may be left out, and per-row data may name a column.
         """
         rows = self._rows(
-            X, sample_weight=sample_weight, groups=groups, clusters=clusters, error_cov=error_cov
+            X,
+            sample_weight=sample_weight,
+            groups=groups,
+            clusters=clusters,
+            time=time,
+            error_cov=error_cov,
         )
         formula, X, y = (None, X, y) if self.formula is None else read_formula(self.formula, X, y)
         outcome = self._solve(X, y, **rows, **self._options(formula))

@@ -1,9 +1,10 @@
 """`fit`, `path`, `select`, `moments` and `variance_analysis`."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from inspect import Parameter, signature
+from typing import Any, TypeVar, Unpack
 
 from ._backend import Array, library_of, reporting
 from .core.accuracy import OutOfRangeError
@@ -15,12 +16,14 @@ from .core.selection.row_folds import RowFolds
 from .core.selection.search import search
 from .inputs.arguments.batch_splits import read_batch_cv
 from .inputs.arguments.options import (
+    Keywords,
     alpha_grid,
     check_choices,
     flag,
     make_problem,
     path_grid,
     per_target,
+    read_keywords,
 )
 from .inputs.arguments.scoring import read_loss, scorer_of, with_rows
 from .inputs.arguments.splits import read_cv
@@ -42,6 +45,7 @@ from .results.result import RidgeResult
 from .results.selection import Selection, SelectionLayout
 from .results.variance import VarianceAnalysis
 
+F = TypeVar("F", bound=Callable[..., object])
 R = TypeVar("R", RidgeResult, Selection, Moments)
 
 
@@ -49,25 +53,26 @@ class GridEdgeWarning(UserWarning):
     """The best alpha is at the edge of the grid, so a better one may lie beyond."""
 
 
+def _listing_keywords(function: F) -> F:
+    """Show each shared keyword and its default in the signature, for `help` and the manual."""
+    own = signature(function)
+    shared = [
+        Parameter(
+            name, Parameter.KEYWORD_ONLY, default=x, annotation=Keywords.__annotations__[name]
+        )
+        for name, x in Options._field_defaults.items()
+    ]
+    *named, _ = own.parameters.values()
+    vars(function)["__signature__"] = own.replace(parameters=named + shared)
+    return function
+
+
+@_listing_keywords
 def fit(
     X: Any,
     y: Any = None,
     alpha: Any = 1.0,
-    *,
-    fit_intercept: bool = True,
-    penalty_factor: Any = None,
-    standardize: bool = False,
-    solver: str = "auto",
-    cov_type: str = "classic",
-    max_lag: int | None = None,
-    sigma2: Any = None,
-    keep_residuals: bool | None = None,
-    backend: str | None = None,
-    progress: bool = True,
-    sample_weight: Any = None,
-    groups: Any = None,
-    clusters: Any = None,
-    error_cov: Any = None,
+    **keywords: Unpack[Keywords],
 ) -> RidgeResult:
     """Minimise `Σ wᵢ (yᵢ − b₀ − xᵢ'b)² + alpha Σ fⱼ bⱼ²`.
 
@@ -105,46 +110,36 @@ def fit(
         Rows that cross-validation keeps together, and the default `clusters`.
     clusters : (n_samples,) labels
         For `cov_type="cluster"`.
+    time : (n_samples,) labels
+        Each row's period, for `cov_type="HAC"` on a panel or on rows out of order.
     error_cov : (n_samples, n_samples) or (n_samples,)
         A known covariance of the errors, or its diagonal.
     """
-    options = Options.among(locals())
+    options = read_keywords(keywords, "fit")
     with _fitting(X, y, options, alpha, optimistic=True) as data:
         alpha = per_target(alpha, "alpha", data)
         return _delivered(_result(data, options, alpha[None, :], False), data)
 
 
+@_listing_keywords
 def path(
     X: Any,
     y: Any = None,
     alphas: Any = None,
-    *,
-    fit_intercept: bool = True,
-    penalty_factor: Any = None,
-    standardize: bool = False,
-    solver: str = "auto",
-    cov_type: str = "classic",
-    max_lag: int | None = None,
-    sigma2: Any = None,
-    keep_residuals: bool | None = None,
-    backend: str | None = None,
-    progress: bool = True,
-    sample_weight: Any = None,
-    groups: Any = None,
-    clusters: Any = None,
-    error_cov: Any = None,
+    **keywords: Unpack[Keywords],
 ) -> RidgeResult:
     """Fit every value of `alphas`, (n_alphas,) or (n_alphas, n_targets), from one factorisation.
 
     Everything on the result has a leading alpha axis, and `result[i]` is one fit.
     The other arguments are those of `fit`.
     """
-    options = Options.among(locals())
+    options = read_keywords(keywords, "path")
     with _fitting(X, y, options, alphas, optimistic=True) as data:
         grid = path_grid(alphas, data)
         return _delivered(_result(data, options, grid, True), data)
 
 
+@_listing_keywords
 def select(
     X: Any,
     y: Any = None,
@@ -153,20 +148,7 @@ def select(
     cv: Any = None,
     scoring: Any = None,
     alpha_per_target: bool = False,
-    fit_intercept: bool = True,
-    penalty_factor: Any = None,
-    standardize: bool = False,
-    solver: str = "auto",
-    cov_type: str = "classic",
-    max_lag: int | None = None,
-    sigma2: Any = None,
-    keep_residuals: bool | None = None,
-    backend: str | None = None,
-    progress: bool = True,
-    sample_weight: Any = None,
-    groups: Any = None,
-    clusters: Any = None,
-    error_cov: Any = None,
+    **keywords: Unpack[Keywords],
 ) -> Selection:
     """Score a grid of alphas, and fit all rows at the best.
 
@@ -185,7 +167,7 @@ def select(
 
     The other arguments are those of `fit`.
     """
-    options = Options.among(locals())
+    options = read_keywords(keywords, "select")
     separately = flag(alpha_per_target, "alpha_per_target")
     how = read_loss(scoring)
     with _fitting(X, y, options, alphas, cv) as data:
@@ -195,7 +177,7 @@ def select(
         if isinstance(data, Data):
             given, scorer = Given(X, y, data), scorer_of(how)
             how = with_rows(how, given, separately)
-            criterion = read_cv(cv, given, groups, how)
+            criterion = read_cv(cv, given, options.groups, how)
             if scorer is not None and scorer.needs_model and isinstance(criterion, RowFolds):
                 criterion = refits(path, options, scorer, given, criterion, separately)
         else:

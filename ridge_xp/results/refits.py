@@ -10,7 +10,7 @@ from ..core.selection.folds import Refits
 from ..core.selection.row_folds import Fold, RowFolds
 from ..core.selection.scoring import require_untraced
 from ..inputs.arguments.scoring import Scorer
-from ..inputs.rows.data import MODEL_OPTIONS, Options
+from ..inputs.rows.data import LABEL_OPTIONS, MODEL_OPTIONS, Options
 from ..inputs.rows.given import Given, on_host, take
 from ..inputs.values.arrays import as_array
 from .result import RidgeResult
@@ -48,11 +48,8 @@ def refits(
 
 def _by_row(options: Options, given: Given, index: Indices) -> dict[str, Any]:
     """The per-row arguments for some of the rows."""
-    whole = {
-        "sample_weight": given.weights(),
-        "groups": options.groups,
-        "clusters": options.clusters,
-    }
+    whole = {name: getattr(options, name) for name in LABEL_OPTIONS}
+    whole["sample_weight"] = given.weights()
     own = {name: take(value, index) for name, value in whole.items() if value is not None}
     if options.error_cov is not None:
         known = on_host(as_array(options.error_cov, "error_cov"))

@@ -1,12 +1,12 @@
 """Model options, checked against the data."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypedDict, get_args
 
 import numpy as np
 
 from ..._backend import Array, Library, library_of
-from ...core.fitting.model import Problem
+from ...core.fitting.model import Problem, Solver
 from ...core.passes.limits import require_memory
 from ..rows.data import Data, Options
 from ..rows.placement import BACKENDS
@@ -14,12 +14,43 @@ from ..streams.reading import Input, rows_of
 from ..values.arrays import is_stored, parameter
 from ..values.integers import require_harmless_rounding
 from ..values.names import by_name, is_series, labels_of, target_axis
-from .covariances import COVARIANCES, refuse_unused_arguments
+from .covariances import COVARIANCES, CovType, refuse_unused_arguments
 from .penalty import read_penalty
 
-SOLVERS = ("auto", "cholesky", "svd", "cg")
+SOLVERS = get_args(Solver)
 MOST_RESIDUAL_TARGETS = 16
 """Beyond this, residuals cost as much as the fit, so they are kept only on request."""
+
+
+class Keywords(TypedDict, total=False):
+    """The types of the keywords that `fit`, `path` and `select` share. `Options` has defaults."""
+
+    fit_intercept: bool
+    penalty_factor: Any
+    standardize: bool
+    solver: Solver
+    cov_type: CovType
+    max_lag: int | None
+    sigma2: Any
+    keep_residuals: bool | None
+    backend: str | None
+    progress: bool
+    sample_weight: Any
+    groups: Any
+    clusters: Any
+    time: Any
+    error_cov: Any
+
+
+def read_keywords(keywords: Keywords, function: str) -> Options:
+    try:
+        return Options(**keywords)
+    except TypeError:
+        unknown = next(name for name in keywords if name not in Options._fields)
+        raise TypeError(
+            f"{function}() got an unexpected keyword argument {unknown!r}; "
+            f"help(ridge_xp.{function}) lists those that it takes"
+        ) from None
 
 
 def choice(value: Any, name: str, allowed: Collection[str]) -> str:

@@ -28,7 +28,10 @@ from .unused_rows import ignored_values, ignoring_unused
 
 
 class Options(NamedTuple):
-    """The keywords that `fit`, `path` and `select` share, as the user gave them."""
+    """The keywords that `fit`, `path` and `select` share, as the user gave them.
+
+    `Keywords` has the type of each.
+    """
 
     fit_intercept: Any = True
     penalty_factor: Any = None
@@ -43,16 +46,15 @@ class Options(NamedTuple):
     sample_weight: Any = None
     groups: Any = None
     clusters: Any = None
+    time: Any = None
     error_cov: Any = None
-
-    @classmethod
-    def among(cls, arguments: dict[str, Any]) -> "Options":
-        return cls._make(map(arguments.__getitem__, cls._fields))
 
 
 MODEL_OPTIONS = Options._fields[: Options._fields.index("sample_weight")]
 """Those that are not per-row data."""
 ROW_OPTIONS = Options._fields[len(MODEL_OPTIONS) :]
+LABEL_OPTIONS = ("groups", "clusters", "time")
+"""The per-row data that holds labels rather than numbers."""
 
 
 class Data(NamedTuple):

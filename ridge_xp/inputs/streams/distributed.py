@@ -15,6 +15,7 @@ import numpy as np
 from tqdm.dask import TqdmCallback
 
 from ..._backend import Array, Library, bar_options, find_library, library_of
+from ..rows.data import LABEL_OPTIONS
 from ..values.arrays import is_dask
 from ..values.labels import label_array
 from .batches import Batch, length, merge_present
@@ -155,7 +156,7 @@ def _sliceable(value: Any, name: str, library: Library | None) -> Any:
     """A frame keeps its names and index. A list of numbers joins the library of X's chunks."""
     if hasattr(value, "shape"):
         return value
-    if name in ("groups", "clusters"):
+    if name in LABEL_OPTIONS:
         return label_array(value, name)
     array = np.asarray(value)
     return library.asarray(array) if library is not None and array.dtype.kind in "fiub" else array

@@ -45,7 +45,7 @@ def read(X: Any, y: Any, options: Options, alpha: Any, cv: Any, optimistic: bool
     source = _source(X, y, options, cv)
     if source is not None:
         return source if tracer is None else _traced(source, options, cv, tracer)
-    if not (options.groups is options.clusters is options.error_cov is None):
+    if not (options.groups is options.clusters is options.time is options.error_cov is None):
         per_row = {name: getattr(options, name) for name in ROW_OPTIONS}
         require_same_index({"X": X, "y": y} | per_row)
     data = training_data(

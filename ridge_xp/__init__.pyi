@@ -1,0 +1,19 @@
+from . import plot as plot
+from .estimators import Ridge as Ridge
+from .estimators import RidgeCV as RidgeCV
+from .functions import GridEdgeWarning as GridEdgeWarning
+from .functions import fit as fit
+from .functions import moments as moments
+from .functions import path as path
+from .functions import select as select
+from .functions import variance_analysis as variance_analysis
+from .results.moments import Moments as Moments
+from .results.report import Summary as Summary
+from .results.result import RidgeResult as RidgeResult
+from .results.result import WaldTest as WaldTest
+from .results.selection import Selection as Selection
+from .results.variance import VarianceAnalysis as VarianceAnalysis
+from .storage import load as load
+from .storage import save as save
+
+__version__: str
