@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import loops
-from .protocols import Array, DType, Namespace
+from .protocols import Array, DType, HostArray, Namespace, Native
 from .system.host import host_memory
 from .system.progress import track
 from .tree import tree_map
@@ -63,8 +63,8 @@ class Library:
         return self.cast(x, self.max_float)
 
     def promote_floats(self, tree: T) -> T:
-        narrow = self.xp.float32
-        return tree_map(lambda x: self.promote(x) if x.dtype == narrow else x, tree)  # type: ignore[no-any-return]
+        single = self.xp.float32
+        return tree_map(lambda x: self.promote(x) if x.dtype == single else x, tree)
 
     def promoted_copy(self, x: Array) -> Array:
         return self.xp.astype(x, self.max_float, copy=True)
@@ -89,7 +89,7 @@ class Library:
     def eps(self, dtype: DType) -> float:
         return 2.0**-23 if dtype == self.xp.float32 else 2.0**-52
 
-    def to_host(self, x: Array) -> np.ndarray[Any, Any]:
+    def to_host(self, x: Native) -> HostArray:
         return np.from_dlpack(x, device="cpu")
 
     def adopt(self, x: Array) -> Array:
@@ -119,7 +119,7 @@ class Library:
         """The same, on the device that holds the arrays of `tree`."""
         return self.memory()
 
-    def upload(self, rows: np.ndarray[Any, Any], dtype: DType) -> Callable[[], Array]:
+    def upload(self, rows: HostArray, dtype: DType) -> Callable[[], Array]:
         """Start sending host rows, cast to a NumPy `dtype`. The result collects them."""
         sent = self.asarray(np.asarray(rows, dtype))
         return lambda: sent
@@ -165,7 +165,7 @@ class Library:
         return if_true() if bool(flag) else if_false()
 
     def with_fallback(self, flag: Array, cheap: Callable[[], T], costly: Callable[[], T]) -> T:
-        """`cond`, for a costly side that a batch should skip unless some member needs it."""
+        """`cond`, for a costly side that `vmap` should skip unless some member needs it."""
         return self.cond(flag, cheap, costly)
 
     def repeat(
@@ -199,7 +199,7 @@ class Library:
         return 2**27 if self.on_gpu else 2**22
 
     def block_rows(self, width: int) -> int:
-        """Rows in a block whose temporaries are `width` wide."""
+        """Rows in a block whose temporaries have `width` columns."""
         efficient = min(1024, self.tile_elements // width)
         # The cap bounds the rounding error of a float32 sum within one block.
         return min(max(self.block_elements // width, efficient, 8), self.block_elements // 32)
@@ -208,7 +208,9 @@ class Library:
         """Whether the rows are spread over devices, between which they should not move."""
         return False
 
-    def on_one_shard(self, function: Callable[..., T], arrays: Any, weight: Array, *args: Any) -> T:
+    def on_one_shard(
+        self, function: Callable[..., T], arrays: Any, weight: Native, *args: Any
+    ) -> T:
         """`function(arrays, *args)` for the rows of one device: the one with the most weight."""
         return self.call(function, arrays, *args)
 

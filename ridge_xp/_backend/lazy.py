@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from .base import Library
-from .protocols import Array, DType
+from .protocols import Array, DType, Native
 
 Reader = Callable[[Any], Array]
 """From a slice, or ascending row numbers on the host, to those rows."""
 
 
 class LazyMatrix:
-    __array_ufunc__ = None  # Makes NumPy and CuPy hand `array @ stand_in` to the stand-in.
+    __array_ufunc__ = None  # Makes NumPy and CuPy hand `array @ lazy` to the lazy matrix.
     ndim = 2
     library: Library
     shape: tuple[int, int]
@@ -103,7 +103,7 @@ class _Chunks:
         return self.sent[i]()
 
 
-def _host_rows(host: Any, selector: Any) -> Array:
+def _host_rows(host: Any, selector: Any) -> Native:
     if isinstance(host, Deferred) and not isinstance(selector, slice):
         return host.take(selector)
     return load(host[selector, ...])
@@ -120,7 +120,8 @@ class Product(Deferred):
         )
 
     def __rmatmul__(self, other: Array) -> Array:
-        return (other @ self.left) @ self.right
+        inner: Array = other @ self.left
+        return inner @ self.right
 
     def astype(self, dtype: DType, copy: bool = False) -> Self:
         assert dtype == self.dtype

@@ -1,17 +1,30 @@
 """Passes over blocks of rows as Python loops."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from .protocols import Array, DType, Namespace
 from .system.progress import track
 from .tree import add_trees, first_leaf, slice_rows, tree_map
 
-if TYPE_CHECKING:
-    from .base import Library
-
+S = TypeVar("S")
 T = TypeVar("T")
+
+
+class Looping(Protocol):
+    """What a loop needs of an array library."""
+
+    xp: Namespace
+    max_float: DType
+    mutable: bool
+
+    def promote_floats(self, tree: T) -> T: ...
+    def zeros(self, *shape: int, dtype: DType = None) -> Array: ...
+    def in_threads(
+        self, run: Callable[[Iterable[S]], T], steps: Sequence[S], elements: int, unit: str
+    ) -> list[T]: ...
 
 
 def _elements(arrays: Any, size: int) -> int:
@@ -30,7 +43,7 @@ def fold(step: Callable[..., T], state: Any, arrays: Any, size: int, args: Any) 
     return state  # type: ignore[no-any-return]
 
 
-def total(library: "Library", term: Callable[..., T], arrays: Any, size: int, args: Any) -> T:
+def total(library: Looping, term: Callable[..., T], arrays: Any, size: int, args: Any) -> T:
     n = first_leaf(arrays).shape[0]
     if n <= size:
         only = term(arrays, *args)
@@ -47,14 +60,14 @@ def total(library: "Library", term: Callable[..., T], arrays: Any, size: int, ar
     return reduce(add_trees, totals)
 
 
-def stack(library: "Library", function: Callable[..., T], arrays: Any, size: int, args: Any) -> T:
+def stack(library: Looping, function: Callable[..., T], arrays: Any, size: int, args: Any) -> T:
     n = first_leaf(arrays).shape[0]
     if n <= size:
         return function(arrays, *args)
     first, starts = function(_block(arrays, 0, size), *args), range(size, n, size)
     if not library.mutable:
         rest = (function(_block(arrays, start, size), *args) for start in track(starts, "block"))
-        return tree_map(lambda *x: library.xp.concat(x), first, *rest)  # type: ignore[no-any-return]
+        return tree_map(lambda *x: library.xp.concat(x), first, *rest)
     whole: T = tree_map(lambda x: library.zeros(n, *x.shape[1:], dtype=x.dtype), first)
 
     def put(start: int, part: Any) -> None:

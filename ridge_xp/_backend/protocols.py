@@ -7,6 +7,8 @@ import numpy as np
 
 DType: TypeAlias = Any
 """Each library has its own class for these, and they are only compared and passed on."""
+Native: TypeAlias = Any
+"""An array in code for one library, which may use that library's own methods."""
 HostArray: TypeAlias = np.ndarray[Any, Any]
 Indices: TypeAlias = HostArray
 """Row numbers or codes, on the host."""

@@ -19,10 +19,10 @@ def sum_by_label(
     `add_at(sums, labels, terms)` returns `sums` with each row of `terms` added at its label.
     Without float64, a long sum is made in runs of about √n rows, and then the runs are summed.
     """
-    xp, (*batch, n, width) = library.xp, terms.shape
+    xp, (*leading, n, width) = library.xp, terms.shape
 
     def add(terms: Array, slots: Array, size: int) -> Array:
-        return add_at(library.zeros(*batch, size, width), slots, library.promote(terms))
+        return add_at(library.zeros(*leading, size, width), slots, library.promote(terms))
 
     def in_runs() -> Array:
         run, order = math.isqrt(n), xp.argsort(labels)

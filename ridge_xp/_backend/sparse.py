@@ -7,7 +7,7 @@ from typing import Any
 from .base import Library
 from .lazy import LazyMatrix, load
 from .lookup import library_of
-from .protocols import Array, DType
+from .protocols import DType, Native
 from .tree import tree_map
 
 DENSE_SHARE = 0.04
@@ -23,7 +23,7 @@ class Sparse(LazyMatrix):
     """
 
     def __init__(
-        self, matrix: Any, left: Array = None, right: Array = None, weight: Array = None
+        self, matrix: Any, left: Native = None, right: Native = None, weight: Native = None
     ) -> None:
         self.matrix, self.left, self.right, self.weight = matrix, left, right, weight
         self.shape, self.dtype = matrix.shape, matrix.dtype
@@ -55,14 +55,14 @@ class Sparse(LazyMatrix):
     def T(self) -> "Sparse":
         return Sparse(self.matrix.T, self.right, self.left)
 
-    def _like(self, data: Array, indices: Array, starts: Array) -> Any:
+    def _like(self, data: Native, indices: Native, starts: Native) -> Any:
         shape = starts.shape[0] - 1, self.shape[1]
         return self.library.csr_matrix((data, indices, starts), shape)
 
-    def _holding(self, data: Array) -> Any:
+    def _holding(self, data: Native) -> Any:
         return self._like(data, self.csr.indices, self.csr.indptr)
 
-    def _placed(self, values: Array, columns: Array) -> Any:
+    def _placed(self, values: Native, columns: Native) -> Any:
         """Dense `values` as the given columns of a matrix that is otherwise empty."""
         xp, (n, count) = self.library.xp, values.shape
         starts = count * xp.arange(n + 1)
@@ -73,7 +73,7 @@ class Sparse(LazyMatrix):
         copies = tree_map(lambda x: target.asarray(self.library.to_host(x).copy()), parts)
         return Sparse(target.csr_matrix(copies[:3], self.shape), *copies[3:])
 
-    def load(self) -> Array:
+    def load(self) -> Native:
         dense = self.matrix.toarray()
         return dense if self.left is None else dense - self.left[:, None] * self.right
 
@@ -83,7 +83,7 @@ class Sparse(LazyMatrix):
         matrix = self._like(self.csr.data.astype(dtype), *self._pattern(copy))
         return Sparse(matrix, self.left, self.right, self.weight)
 
-    def _pattern(self, copy: bool) -> tuple[Array, Array]:
+    def _pattern(self, copy: bool) -> tuple[Native, Native]:
         indices, starts = self.csr.indices, self.csr.indptr
         return (indices.copy(), starts.copy()) if copy else (indices, starts)
 
@@ -100,29 +100,29 @@ class Sparse(LazyMatrix):
         return Sparse(matrix, left, self.right, weight)
 
     @cached_property
-    def _crowded(self) -> Array:
+    def _crowded(self) -> Native:
         """Columns with an entry in most rows, by weight. Only there can centring cancel digits."""
         library = self.library
         weight = library.zeros(self.shape[0]) + 1 if self.weight is None else self.weight
         stored = self._column_sums(library.xp.ones_like, library.promote(weight))
         return library.xp.nonzero(2 * stored > library.xp.sum(weight))[0]
 
-    def _column_sums(self, function: Callable[[Array], Array], weight: Array) -> Array:
+    def _column_sums(self, function: Callable[[Native], Native], weight: Native) -> Native:
         """Of a function of each stored entry, a block at a time."""
 
-        def term(block: tuple[Sparse, Array]) -> Array:
+        def term(block: tuple[Sparse, Native]) -> Native:
             return block[0]._holding(function(block[0].csr.data)).T @ block[1]
 
         return self.library.sum_rows(term, (self, weight), self.block_rows)
 
-    def __sub__(self, other: Array) -> Any:
+    def __sub__(self, other: Native) -> Any:
         """Take a vector from each row, before any weighting. Less a matrix, it is dense."""
         if other.ndim == 2:
             return self.load() - other
         if not other.any():
             return self
         xp, matrix, crowded = self.library.xp, self.csr, self._crowded
-        rest = xp.astype(other, self.dtype, copy=True)
+        rest: Native = xp.astype(other, self.dtype, copy=True)
         if crowded.shape[0]:
             values = xp.broadcast_to(rest[crowded], (self.shape[0], crowded.shape[0]))
             matrix = matrix - self._placed(values, crowded)
@@ -132,7 +132,7 @@ class Sparse(LazyMatrix):
         result._crowded = crowded
         return result
 
-    def __mul__(self, factor: Array) -> "Sparse":
+    def __mul__(self, factor: Native) -> "Sparse":
         """Scale the rows by an (n, 1) factor, or the columns by a (p,) one."""
         xp, csr, left, right = self.library.xp, self.csr, self.left, self.right
         if factor.ndim == 2:
@@ -143,7 +143,7 @@ class Sparse(LazyMatrix):
             right = right if right is None else right * factor
         return Sparse(self._holding(csr.data * by_entry), left, right)
 
-    def __matmul__(self, other: Any) -> Array:
+    def __matmul__(self, other: Any) -> Native:
         if isinstance(other, Sparse):
             return self._times_sparse(other)
         if isinstance(other, LazyMatrix):
@@ -153,12 +153,12 @@ class Sparse(LazyMatrix):
             product -= (self.left if other.ndim == 1 else self.left[:, None]) * (self.right @ other)
         return product
 
-    def __rmatmul__(self, other: Array) -> Array:
+    def __rmatmul__(self, other: Native) -> Native:
         if other.ndim == 2 and other.shape[0] > 1:
             return (self.T @ other.T).T
         return self.library.sum_rows(_transposed_times, (self, other.T), self.block_rows).T
 
-    def _times_sparse(self, other: "Sparse") -> Array:
+    def _times_sparse(self, other: "Sparse") -> Native:
         inner, width = other.shape
         if self.matrix.nnz > DENSE_SHARE * self.shape[0] * inner:
             step = max(self.library.block_rows(self.shape[0] + width), min(self.shape[0], width))
@@ -178,7 +178,7 @@ class Sparse(LazyMatrix):
         xp = self.library.xp
         return int(xp.sum(xp.diff(other.csr.indptr)[self.csr.indices], dtype=xp.int64))
 
-    def squared_norms(self) -> Array:
+    def squared_norms(self) -> Native:
         """Of the columns."""
         squares = self._column_sums(self.library.xp.square, self.library.zeros(self.shape[0]) + 1)
         if self.left is None:
@@ -186,7 +186,7 @@ class Sparse(LazyMatrix):
         cross = self._column_sums(lambda x: x, self.left)
         return squares + self.right * (self.right * (self.left @ self.left) - 2 * cross)
 
-    def extended(self, values: Array, columns: Array) -> "Sparse":
+    def extended(self, values: Native, columns: Native) -> "Sparse":
         """With more rows, which hold dense `values` in the ascending `columns` and nothing else."""
         xp, top, bottom = self.library.xp, self.csr, self._placed(values, columns)
         starts = xp.concat([top.indptr, xp.astype(bottom.indptr[1:], xp.int64) + top.nnz])
@@ -197,10 +197,10 @@ class Sparse(LazyMatrix):
         return Sparse(matrix, xp.concat([self.left, xp.zeros_like(values[:, 0])]), self.right)
 
 
-def _transposed_times(block: tuple[Sparse, Array]) -> Array:
+def _transposed_times(block: tuple[Sparse, Native]) -> Native:
     return block[0].T @ block[1]
 
 
-def squared_norms(x: Any) -> Array:
+def squared_norms(x: Any) -> Native:
     """Of the columns of a dense or sparse matrix."""
     return x.squared_norms() if isinstance(x, Sparse) else library_of(x).column_dots(x, x)

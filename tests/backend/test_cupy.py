@@ -72,7 +72,7 @@ def test_a_large_sparse_product_is_made_in_parts(cupy, monkeypatch):
 @pytest.fixture
 def fake(cupy):
     if not hasattr(cupy, "copies"):
-        pytest.skip("only the stand-in can tell")
+        pytest.skip("only the fake CuPy can tell")
     cupy.copies.clear()
     return cupy
 

@@ -11,32 +11,22 @@ import cupy
 import cupyx
 import numpy as np
 
-from ..base import Library
-from ..protocols import Array, DType
+from ..protocols import DType, HostArray, Native
 from ..segments import sum_by_label
 from ..system.host import fill
+from .numpy_like import NumPyLike
 
 
-class CuPyLibrary(Library):
+class CuPyLibrary(NumPyLike):
     on_gpu = True
 
     def __init__(self, device_id: int) -> None:
         self.name, self.xp, self.device = "cupy", array_api_compat.cupy, cupy.cuda.Device(device_id)
-        self.max_float = self.default_float = np.dtype(np.float64)
 
     def __str__(self) -> str:
         return f"cupy (cuda:{self.device.id})"
 
-    def cast(self, x: Array, dtype: DType) -> Array:
-        return x.astype(dtype, copy=False)
-
-    def promoted_copy(self, x: Array) -> Array:
-        return x.astype(self.max_float, copy=True)
-
-    def take_rows(self, x: Array, index: Array) -> Array:
-        return x[index]
-
-    def upload(self, rows: np.ndarray[Any, Any], dtype: DType) -> Callable[[], Array]:
+    def upload(self, rows: HostArray, dtype: DType) -> Callable[[], Native]:
         staged = [cupyx.empty_pinned(rows.shape, dtype)]
         fill(staged[0], rows)
         sent, side = cupy.empty(rows.shape, dtype), cupy.cuda.Stream(non_blocking=True)
@@ -46,13 +36,13 @@ class CuPyLibrary(Library):
         # A chunk that is never collected must not give its buffers back in mid-copy.
         arrived = finalize(sent, _wait, side, staged)
 
-        def collect() -> Array:
+        def collect() -> Native:
             arrived()
             return sent
 
         return collect
 
-    def to_host(self, x: Array) -> np.ndarray[Any, Any]:
+    def to_host(self, x: Native) -> HostArray:
         return np.asarray(cupy.asnumpy(x))
 
     def product_dtype(self, dtype: DType) -> DType:
@@ -72,31 +62,31 @@ class CuPyLibrary(Library):
         with self.on_device(), cupyx.errstate(linalg="raise"):
             yield
 
-    def column_dots(self, a: Array, b: Array) -> Array:
+    def column_dots(self, a: Native, b: Native) -> Native:
         # CuPy's sum over the first axis leaves most of the GPU idle when there are few columns.
         terms = a * b
         sums = cupy.ones(terms.shape[0], terms.dtype) @ terms.reshape(terms.shape[0], -1)
         return sums.reshape(terms.shape[1:])
 
-    def solve_lower(self, lower: Array, rhs: Array, transpose: bool = False) -> Array:
+    def solve_lower(self, lower: Native, rhs: Native, transpose: bool = False) -> Native:
         from cupyx.scipy.linalg import solve_triangular
 
         return solve_triangular(lower, rhs, trans=int(transpose), lower=True)
 
-    def graded_svd(self, matrix: Array) -> tuple[Array, Array, Array]:
+    def graded_svd(self, matrix: Native) -> tuple[Native, Native, Native]:
         return self.svd(matrix)  # CuPy's driver for one matrix is QR iteration.
 
-    def csr_matrix(self, parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Any:
+    def csr_matrix(self, parts: tuple[Native, Native, Native], shape: tuple[int, int]) -> Any:
         from cupyx.scipy.sparse import csr_matrix
 
         # cuSPARSE gets bare pointers, and would read past the end of a broadcast view.
         return csr_matrix(tuple(map(cupy.ascontiguousarray, parts)), shape=shape)
 
-    def segment_sum(self, values: Array, scale: Array, labels: Array, count: int) -> Array:
+    def segment_sum(self, values: Native, scale: Native, labels: Native, count: int) -> Native:
         return sum_by_label(self, _add_at, scale[..., None] * values, labels, count)
 
 
-def _add_at(sums: Array, labels: Array, terms: Array) -> Array:
+def _add_at(sums: Native, labels: Native, terms: Native) -> Native:
     cupy.add.at(sums, (..., labels, slice(None)), terms)
     return sums
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..base import Library
-from ..protocols import Array, DType
+from ..protocols import HostArray, Native
 from ..system import threads
+from .numpy_like import NumPyLike
 from .overlay import Overlay
 
 _REDUCTIONS = {
@@ -28,42 +28,29 @@ _NAMESPACE = Overlay(
 )
 
 
-class NumPyLibrary(Library):
+class NumPyLibrary(NumPyLike):
     tiled_from = 2
 
     def __init__(self) -> None:
         self.name, self.xp, self.device = "numpy", _NAMESPACE, "cpu"
-        self.max_float = self.default_float = np.dtype(np.float64)
 
-    def count(self, value: int) -> Array:
+    def count(self, value: int) -> Native:
         return np.array(value)
 
-    def cast(self, x: Array, dtype: DType) -> Array:
-        return x.astype(dtype, copy=False)
-
-    def promote(self, x: Array) -> Array:
-        return x.astype(self.max_float, copy=False)
-
-    def promoted_copy(self, x: Array) -> Array:
-        return x.astype(self.max_float, copy=True)
-
-    def take_rows(self, x: Array, index: Array) -> Array:
-        return x[index]  # `take` would first copy the whole of an array that is not in C order.
-
-    def to_host(self, x: Array) -> np.ndarray[Any, Any]:
+    def to_host(self, x: Native) -> HostArray:
         return np.asarray(x)
 
-    def expose(self, x: Array) -> Array:
+    def expose(self, x: Native) -> Native:
         if x.ndim == 0:
             return x[()]
         view = x.view()
         view.flags.writeable = False
         return view
 
-    def release(self, x: Array) -> Array:
+    def release(self, x: Native) -> Native:
         return x.copy() if x.ndim else x[()]
 
-    def known(self, flag: Array) -> bool:
+    def known(self, flag: Native) -> bool:
         return bool(flag)
 
     in_threads = staticmethod(threads.in_threads)
@@ -72,29 +59,29 @@ class NumPyLibrary(Library):
         thin = width <= 256 and n * width >= 2**22
         return threads.reserved() if thin else nullcontext()
 
-    def column_dots(self, a: Array, b: Array) -> Array:
+    def column_dots(self, a: Native, b: Native) -> Native:
         if a.size < 1000:
             return np.add.reduce(a * b)
         return np.einsum("i...,i...->...", a, b)
 
-    def row_dots(self, a: Array, b: Array) -> Array:
+    def row_dots(self, a: Native, b: Native) -> Native:
         return np.einsum("...i,...i->...", a, b)
 
-    def csr_matrix(self, parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Any:
+    def csr_matrix(self, parts: tuple[Native, Native, Native], shape: tuple[int, int]) -> Any:
         from scipy.sparse import csr_array
 
         # SciPy copies a view of a much larger array, unless it cannot see what it is a view of.
         data, indices = (np.asarray(memoryview(x))[:] for x in parts[:2])
         return csr_array((data, indices, parts[2]), shape=shape)
 
-    def cholesky(self, matrix: Array) -> tuple[Array, Array]:
+    def cholesky(self, matrix: Native) -> tuple[Native, Native]:
         try:
             factor = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
             return matrix, np.False_
         return factor, factor[-1, -1] > 0  # A NaN anywhere reaches the last pivot.
 
-    def add_diagonal(self, matrix: Array, values: Array) -> Array:
+    def add_diagonal(self, matrix: Native, values: Native) -> Native:
         result = matrix.copy()
         result.reshape(-1)[:: len(matrix) + 1] += values
         return result

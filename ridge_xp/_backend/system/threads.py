@@ -31,7 +31,7 @@ _spare: ContextVar[int] = ContextVar("spare", default=1)
 
 @contextmanager
 def reserved() -> Iterator[None]:
-    """Take BLAS's threads for lanes, unless they are taken already.
+    """Take BLAS's threads for our own, unless they are taken already.
 
     Held across several passes, it also keeps them from spinning, as they do for a while after use.
     """
@@ -79,7 +79,7 @@ def in_threads(
         taken = _spare.get() > 1
         with reserved():
             threads = _spare.get()
-            # BLAS does better with all the cores than lanes do with a few, once steps are large.
+            # BLAS does better with all the cores than we do with a few, once steps are large.
             if threads > 1 and (taken or most >= threads or elements <= 2**19):
                 return _share(run, steps, min(most, threads), unit)
     return [run(track(steps, unit))]
@@ -102,7 +102,7 @@ def _share(run: Callable[[Iterable[S]], T], steps: Sequence[S], count: int, unit
     size, abandoned = -(-len(steps) // count), threading.Event()
     first, *rest = (steps[start : start + size] for start in range(0, len(steps), size))
 
-    def lane(own: Sequence[S]) -> T:
+    def in_thread(own: Sequence[S]) -> T:
         # MKL, and OpenBLAS built on OpenMP, keep a separate limit for each thread.
         with np.errstate(all="ignore"), _blas().limit(limits=1):
             return run(takewhile(lambda _: not abandoned.is_set(), own))
@@ -110,7 +110,7 @@ def _share(run: Callable[[Iterable[S]], T], steps: Sequence[S], count: int, unit
     with ThreadPoolExecutor(len(rest)) as pool:
         token = _spare.set(1)
         try:
-            others = pool.map(lane, rest)
+            others = pool.map(in_thread, rest)
             return [run(track(first, unit)), *others]
         finally:
             abandoned.set()

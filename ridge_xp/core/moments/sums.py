@@ -126,6 +126,6 @@ def in_range(squares: Array, evidence: Array, totals: Totals, like: Array) -> Ar
     least, most = (1e-30, 1e34) if like.dtype == xp.float32 else (1e-246, 1e277)
     squares = xp.concat([squares, totals.yy])
     if library.known(xp.min(squares) > least):
-        return xp.max(squares) < most
+        return xp.all(squares < most)
     empty = (squares == 0) & (xp.concat([evidence, totals.y]) == 0)
-    return xp.all((empty | (squares > least)) & (squares < most)) & (totals.weight > 0)
+    return xp.all((empty | (squares > least)) & (squares < most) & (totals.weight > 0))

@@ -32,7 +32,8 @@ def map_rows(function: Callable[..., T], rows: Rows, *args: object, size: int | 
 
 def fold_rows(step: Callable[..., T], source: Source, *args: object, size: int) -> T:
     """The last of `state = step(state, block, *args)`, starting from None, in row order."""
-    return source.fold(partial(_fold_part, step, args, size))
+    last: T = source.fold(partial(_fold_part, step, args, size))
+    return last
 
 
 def _fold_part(
@@ -54,8 +55,8 @@ def _load_size(rows: Rows, size: int) -> int:
 
 
 def _run(
-    in_memory: Callable[..., T],
-    in_loads: Callable[..., T],
+    in_memory: Callable[..., Any],
+    in_loads: Callable[..., Any],
     function: Callable[..., T],
     rows: Rows,
     size: int,
@@ -66,13 +67,15 @@ def _run(
     arrays, pool = (rows, None) if numbers is None else (numbers, rows._replace(visited=None))
     if rows.deferred is not None:
 
-        def on_load(part: Any) -> T:
+        def on_load(part: Any) -> Any:
             return in_memory(function, part.whole() if pool is None else pool.at(part), size, *args)
 
-        return in_loads(rows.library, on_load, arrays, _load_size(rows, size), ())
-    if pool is None:
-        return in_memory(function, rows, size, *args)
-    return in_memory(_on_gathered, arrays, size, function, pool, args)
+        result: T = in_loads(rows.library, on_load, arrays, _load_size(rows, size), ())
+    elif pool is None:
+        result = in_memory(function, rows, size, *args)
+    else:
+        result = in_memory(_on_gathered, arrays, size, function, pool, args)
+    return result
 
 
 def _on_gathered(

@@ -47,7 +47,7 @@ class Criterion(ABC):
         A constant target does not, since it says nothing of alpha.
         """
         library, moments = library_of(factorization), factorization.moments
-        varies = moments.tss > library.eps(library.max_float) ** 2 * moments.total_squares
+        varies: Array = moments.tss > library.eps(library.max_float) ** 2 * moments.total_squares
         return varies | ~library.xp.any(varies)
 
 
