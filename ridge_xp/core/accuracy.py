@@ -96,4 +96,4 @@ def above_noise(values: Array, directions: Array, largest: Array, rounding: Arra
     eps = library.eps(values.dtype)
     stored = xp.sqrt(directions**2 @ xp.clip(rounding, 1.0, eps**-0.25) ** 2)
     noise = eps * (2 * directions.shape[1] ** 0.5 + 4 * largest + 2 * stored)
-    return xp.cumulative_sum(library.promote(values <= noise)) == 0
+    return xp.equal(xp.cumulative_sum(library.promote(values <= noise)), 0)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from ..base import Library
-from ..protocols import Array, DType
+from ..protocols import Array, DType, HostArray
 from ..segments import sum_by_label
 from ..system.host import host_memory
 from ..tree import add_trees
@@ -47,7 +47,7 @@ class JaxLibrary(Library):
         with jax.ensure_compile_time_eval():
             return super().constant(value)
 
-    def to_host(self, x: Array) -> np.ndarray[Any, Any]:
+    def to_host(self, x: Array) -> HostArray:
         return np.asarray(x)
 
     def release(self, x: Array) -> Array:
@@ -108,7 +108,7 @@ class JaxLibrary(Library):
     def repeat(
         self, step: Callable[[T], T], state: T, unfinished: Callable[[T], Array], limit: int
     ) -> T:
-        def more(pair: tuple[Array, T]) -> Array:
+        def more(pair: tuple[jax.Array, T]) -> jax.Array:
             return (pair[0] < limit) & unfinished(pair[1])
 
         return cast(T, lax.while_loop(more, lambda x: (x[0] + 1, step(x[1])), (0, state))[1])
@@ -116,14 +116,14 @@ class JaxLibrary(Library):
     def call(self, function: Callable[..., T], *args: Any) -> T:
         return cast(T, rules.compiled_call(*rules.close(function, args)))
 
-    def on_host(self, function: Callable[..., Any], *arrays: Array) -> Array:
+    def on_host(self, function: Callable[..., Any], *arrays: Array) -> jax.Array:
         if not self.is_traced(arrays):
             return super().on_host(function, *arrays)
         reason = "p-values and intervals have no gradient; differentiate t_statistics or a variance"
         arrays = tuple(jnp.broadcast_arrays(*self.forbid_gradient(arrays, reason)))
         # Sent as raw words: the callback's thread does not see a `jax.enable_x64` context.
         wide, shape = self.max_float, arrays[0].shape
-        words = [self.promote(x)[..., None].view(np.uint32) for x in arrays]
+        words = [jnp.asarray(x, wide)[..., None].view(np.uint32) for x in arrays]
 
         def callback(*words: Array) -> Array:
             values = (np.ascontiguousarray(x).view(wide).astype(np.float64) for x in words)
@@ -142,7 +142,7 @@ class JaxLibrary(Library):
             return self.call(function, arrays, *args)
         return cast(T, self.call(passes.heaviest_shard, (arrays, weight), shards, function, args))
 
-    def replicate(self, x: Array) -> Array:
+    def replicate(self, x: Array) -> jax.Array:
         if not isinstance(x, jax.Array):
             return x
         sharding = jax.typeof(x).sharding
@@ -160,7 +160,7 @@ class JaxLibrary(Library):
     def sum_rows(self, term: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
         shards = Shards.of(arrays)
         if shards is None:
-            return self.fold_rows(_add_term, None, arrays, size, term, *args)  # type: ignore[no-any-return]
+            return cast(T, self.fold_rows(_add_term, None, arrays, size, term, *args))
         return cast(T, self.call(passes.sum_shards, arrays, shards, _local_sum, term, size, args))
 
     def map_rows(self, function: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
@@ -173,7 +173,7 @@ class JaxLibrary(Library):
         factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
         return factor, jnp.all(jnp.diagonal(factor) > 0)
 
-    def solve_lower(self, lower: Array, rhs: Array, transpose: bool = False) -> Array:
+    def solve_lower(self, lower: Array, rhs: Array, transpose: bool = False) -> jax.Array:
         return lax.linalg.triangular_solve(
             lower, rhs, left_side=True, lower=True, transpose_a=transpose
         )
@@ -187,7 +187,7 @@ class JaxLibrary(Library):
         return sum_by_label(self, _add_at, scale[..., None] * values, labels, count)
 
 
-def _add_at(sums: Array, labels: Array, terms: Array) -> Array:
+def _add_at(sums: jax.Array, labels: Array, terms: Array) -> jax.Array:
     return sums.at[..., labels, :].add(terms)
 
 

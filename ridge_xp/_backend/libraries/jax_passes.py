@@ -30,7 +30,7 @@ def _block(arrays: Any, start: Array, size: int) -> Any:
 def fold(arrays: Any, step: Callable[..., Any], state: Any, size: int, args: Any) -> Any:
     head, starts = _layout(arrays, size)
     state = step(state, slice_rows(arrays, 0, head), *args)
-    if not len(starts):
+    if not starts.shape[0]:
         return state
     return lax.scan(lambda s, i: (step(s, _block(arrays, i, size), *args), None), state, starts)[0]
 
@@ -38,7 +38,7 @@ def fold(arrays: Any, step: Callable[..., Any], state: Any, size: int, args: Any
 def stack(arrays: Any, function: Callable[..., Any], size: int, args: Any) -> Any:
     head, starts = _layout(arrays, size)
     first = function(slice_rows(arrays, 0, head), *args)
-    if not len(starts):
+    if not starts.shape[0]:
         return first
     rest = lax.map(lambda i: function(_block(arrays, i, size), *args), starts)
     return tree_map(lambda a, b: jnp.concat([a, b.reshape(-1, *a.shape[1:])]), first, rest)
@@ -82,7 +82,7 @@ class Shards:
             check_vma=False,
         )(arrays, fixed)
 
-    def from_device(self, position: Array, tree: Any) -> Any:
+    def from_device(self, position: Array | int, tree: Any) -> Any:
         """One device's values, on all of them."""
         chosen = lax.axis_index(self.axes) == position
         return lax.psum(tree_map(lambda x: jnp.where(chosen, x, 0), tree), self.axes)
@@ -100,7 +100,7 @@ def fold_shards(arrays: Any, shards: Shards, step: Any, state: Any, size: int, a
     """The devices take turns, and only the state passes between them."""
 
     def in_turn(local: Any, state: Any, args: Any) -> Any:
-        def turn(position: Array, state: Any) -> Any:
+        def turn(position: Array | int, state: Any) -> Any:
             return shards.from_device(position, fold(local, step, state, size, args))
 
         return lax.fori_loop(1, lax.axis_size(shards.axes), turn, turn(0, state))

@@ -1,6 +1,6 @@
 """How JAX transformations treat our functions: what compiles, differentiates and batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -24,12 +24,12 @@ class Closure(NamedTuple):
     structure: Any
     static: tuple[Any, ...]
 
-    def __call__(self, arrays: list[Array]) -> Any:
+    def __call__(self, arrays: Sequence[Array | None]) -> Any:
         leaves = [fixed if x is None else x for fixed, x in zip(self.static, arrays, strict=True)]
         return self.function(*jax.tree.unflatten(self.structure, leaves))
 
 
-def close(function: Callable[..., Any], args: Any) -> tuple[Closure, list[Array]]:
+def close(function: Callable[..., Any], args: Any) -> tuple[Closure, list[Array | None]]:
     leaves, structure = jax.tree.flatten(args)
     arrays = [leaf if isinstance(leaf, jax.Array) else None for leaf in leaves]
     static = tuple(None if isinstance(leaf, jax.Array) else leaf for leaf in leaves)
@@ -59,7 +59,7 @@ def _add_tangent_tangent(
     def function(live: dict[int, Array]) -> Any:
         return closure([live.get(i, x) for i, x in enumerate(arrays)])
 
-    def add(a: Array, b: Array) -> Array:
+    def add(a: jax.Array, b: jax.Array) -> jax.Array:
         return b.astype(a.dtype) if isinstance(a, SymbolicZero) else a + b.astype(a.dtype)
 
     extra = jax.jvp(function, ({i: arrays[i] for i in moving},), (moving,))[1]

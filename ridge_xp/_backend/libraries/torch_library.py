@@ -8,9 +8,10 @@ from typing import Any, cast
 import array_api_compat.torch
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..base import Library
-from ..protocols import Array, DType
+from ..protocols import Array, DType, HostArray
 from ..segments import sum_by_label
 from ..system.host import fill
 from ..tree import tree_map
@@ -40,7 +41,7 @@ class TorchLibrary(Library):
             value = np.require(value, requirements=["C", "W"])
         return super().asarray(value, dtype)
 
-    def upload(self, rows: np.ndarray[Any, Any], dtype: DType) -> Callable[[], Array]:
+    def upload(self, rows: HostArray, dtype: DType) -> Callable[[], Array]:
         if self.device.type != "cuda":
             return super().upload(rows, dtype)
         kind = torch.float32 if dtype == np.float32 else torch.float64
@@ -54,19 +55,19 @@ class TorchLibrary(Library):
             sent.copy_(staged, non_blocking=True)
         sent.record_stream(side)
 
-        def collect() -> Array:
+        def collect() -> Tensor:
             side.synchronize()
             return sent
 
         return collect
 
-    def to_host(self, x: Array) -> np.ndarray[Any, Any]:
+    def to_host(self, x: Tensor) -> HostArray:
         return np.asarray(x.numpy(force=True))
 
-    def adopt(self, x: Array) -> Array:
+    def adopt(self, x: Tensor) -> Tensor:
         return x.detach()
 
-    def is_dense(self, x: Array) -> bool:
+    def is_dense(self, x: Tensor) -> bool:
         return bool(x.layout == torch.strided)
 
     def product_dtype(self, dtype: DType) -> DType:
@@ -87,7 +88,7 @@ class TorchLibrary(Library):
         factor, status = torch.linalg.cholesky_ex(matrix)
         return factor, (status == 0) & torch.all(torch.diagonal(factor) > 0)
 
-    def solve_lower(self, lower: Array, rhs: Array, transpose: bool = False) -> Array:
+    def solve_lower(self, lower: Array, rhs: Array, transpose: bool = False) -> Tensor:
         return torch.linalg.solve_triangular(lower.T if transpose else lower, rhs, upper=transpose)
 
     def graded_svd(self, matrix: Array) -> tuple[Array, Array, Array]:
@@ -105,5 +106,5 @@ class TorchLibrary(Library):
         return tree_map(self.asarray, results)
 
 
-def _add_at(sums: Array, labels: Array, terms: Array) -> Array:
+def _add_at(sums: Tensor, labels: Array, terms: Array) -> Tensor:
     return sums.index_add_(-2, labels, terms)

@@ -119,7 +119,8 @@ class Factorization(NamedTuple):
 
     def is_singular(self) -> Array:
         """Whether G has a null space, in which only the penalty bounds the coefficients."""
-        return self.spectrum.rank - self.moments.intercept < self.moments.n_features
+        rank = self.spectrum.rank - self.moments.intercept
+        return library_of(self).xp.less(rank, self.moments.n_features)
 
     def confined_to_basis(self, meat: Array, X: Array) -> Array:
         """A sum of products of the rows' coordinates, whose derivative by X may not exist.
