@@ -36,8 +36,7 @@ from .inputs.rows.data import (
     with_missing_residuals,
 )
 from .inputs.rows.given import Given
-from .inputs.streams.reading import NO_CV, Input, read, rows_of
-from .inputs.streams.tally import Tally
+from .inputs.streams.reading import NO_CV, Input, accumulator_of, read, rows_of
 from .results.fitted import Layout
 from .results.moments import Moments
 from .results.refits import refits
@@ -207,8 +206,7 @@ def moments(
     """
     options = Options(sample_weight=sample_weight, backend=backend, progress=progress)
     with _fitting(X, y, options, None) as data:
-        tally = Tally.of(data, data.dtype) if isinstance(data, Data) else data.tally
-        return _delivered(Moments._of(tally), data)
+        return _delivered(Moments._of(accumulator_of(data)), data)
 
 
 def variance_analysis(X: Any, alpha: Any, sigma2: Any) -> VarianceAnalysis:
@@ -228,9 +226,10 @@ def variance_analysis(X: Any, alpha: Any, sigma2: Any) -> VarianceAnalysis:
 def _fitting(
     X: Any, y: Any, options: Options, alpha: Any, cv: Any = NO_CV, optimistic: bool = False
 ) -> Iterator[Input]:
-    check_choices(options)
+    needs = check_choices(options)
     with _explaining_memory(), reporting(options.progress):
-        data = read(X._tally if isinstance(X, Moments) else X, y, options, alpha, cv, optimistic)
+        X = X._accumulator if isinstance(X, Moments) else X
+        data = read(X, y, options, needs, alpha, cv, optimistic)
         with _numerics(data):
             yield data
 

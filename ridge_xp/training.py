@@ -1,5 +1,6 @@
 """What an estimator has learnt. It is replaced whole, so a failed call changes nothing."""
 
+from contextlib import nullcontext, suppress
 from threading import Lock
 from typing import Any
 
@@ -8,11 +9,10 @@ from .inputs.arguments.batch_splits import read_batch_cv
 from .inputs.arguments.options import alpha_grid, check_choices, make_problem, per_target
 from .inputs.arguments.scoring import read_loss
 from .inputs.formulas import Formula
-from .inputs.rows.data import MODEL_OPTIONS, Options, has_weight, training_data
+from .inputs.rows.data import MODEL_OPTIONS, NoWeightError, Options
+from .inputs.streams.accumulator import Accumulator
 from .inputs.streams.batches import length
 from .inputs.streams.reading import NO_CV, refuse_second_pass
-from .inputs.streams.sources import Tallied
-from .inputs.streams.tally import Tally
 from .inputs.values.arrays import is_dask
 from .inputs.values.frames import Table
 from .inputs.values.header import Header
@@ -67,7 +67,7 @@ class Training:
         result = self.result
         model = result._portable()
         ok = None if model.ok is None else model.ok[0, 0]
-        return Moments._of(Tally((model.moments,), ok, self.header, result.fit_intercept))
+        return Moments._of(Accumulator((model.moments,), ok, self.header, result.fit_intercept))
 
     def to_backend(self, backend: str) -> "Training":
         outcome = None if self.outcome is None else self.outcome.to_backend(backend)
@@ -85,30 +85,31 @@ def extended(
 ) -> Training:
     """The training with more rows. Whatever the solve would refuse is refused now."""
     shared = Options(**{name: options[name] for name in MODEL_OPTIONS})
-    check_choices(shared)
-    refuse_second_pass(shared, options.get("cv", NO_CV), "partial_fit keeps only moments")
+    needs, cv = check_choices(shared), options.get("cv", NO_CV)
+    refuse_second_pass(shared, needs, cv, "partial_fit keeps only moments")
     pieces = [] if earlier is None else [earlier.all_moments()]
-    if not (pieces and _is_void(X, y, sample_weight)):
-        how = {"backend": shared.backend, "progress": shared.progress}
-        pieces.append(functions.moments(X, y, sample_weight=sample_weight, **how))
+    # After the first rows, a batch that is empty or has no weight adds nothing.
+    if not (pieces and _is_empty(X, y)):
+        with suppress(NoWeightError) if pieces else nullcontext():
+            new = functions.moments(
+                X, y, sample_weight=sample_weight, backend=shared.backend, progress=shared.progress
+            )
+            pieces.append(new)
     moments = sum(pieces[1:], pieces[0])
 
-    source = Tallied(moments._tally)
-    source.tally.require_means(shared.fit_intercept)
+    source = moments._accumulator
+    source.require_means(shared.fit_intercept)
     make_problem(source, shared)
     if "alpha" in options:
         per_target(options["alpha"], "alpha", source)
     else:
-        read_batch_cv(options["cv"], source, read_loss(options["scoring"]))
+        read_batch_cv(cv, source, read_loss(options["scoring"]))
         if options["alphas"] is not None:
             alpha_grid(options["alphas"], source.library)
     return Training(None, moments, options, formula)
 
 
-def _is_void(X: Any, y: Any, sample_weight: Any) -> bool:
-    """Whether a batch has no rows, or none with weight."""
-    if y is None or is_dask(X) or (not hasattr(y, "__len__") and not hasattr(y, "shape")):
+def _is_empty(X: object, y: object) -> bool:
+    if is_dask(X) or not (hasattr(y, "__len__") or hasattr(y, "shape")):
         return False
-    if all(length(x.values if isinstance(x, Table) else x) == 0 for x in (X, y)):
-        return True
-    return sample_weight is not None and not has_weight(training_data(X, y, sample_weight).rows)
+    return all(length(x.values if isinstance(x, Table) else x) == 0 for x in (X, y))

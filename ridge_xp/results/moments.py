@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 from .._backend import Array, library_of
 from ..core.moments.merging import MergeStack
-from ..inputs.streams.tally import Tally
+from ..inputs.streams.accumulator import Accumulator
 from ..inputs.values.header import Header
 from .record import Record, moved
 
@@ -26,18 +26,18 @@ class Moments(Record):
     _LEADING_NDIM = 2
 
     @classmethod
-    def _of(cls, tally: Tally) -> Self:
-        return cls((tally.stack, tally.ok), MomentsLayout(tally.header, tally.centred))
+    def _of(cls, total: Accumulator) -> Self:
+        return cls((total.stack, total.ok), MomentsLayout(total.header, total.centred))
 
     @property
-    def _tally(self) -> Tally:
+    def _accumulator(self) -> Accumulator:
         if self._batched:
             raise TypeError("these moments are a batch from vmap; use them inside vmap too")
-        return Tally(*self._state, *self._layout)
+        return Accumulator(*self._state, *self._layout)
 
     def __add__(self, other: Any) -> Self:
         if isinstance(other, Moments):
-            return self._of(self._tally.plus(other._tally))
+            return self._of(self._accumulator.plus(other._accumulator))
         # `sum` starts from 0.
         return self if isinstance(other, int) and other == 0 else NotImplemented
 

@@ -12,7 +12,11 @@ T = TypeVar("T")
 
 
 class Batches(ABC):
-    """A `Source` whose rows cannot be picked out by number. Each batch fits in memory."""
+    """A `Source` whose rows cannot be picked out by number. Each batch fits in memory.
+
+    Where only the moments are left, the methods that need rows are not implemented. The input
+    layer refuses every option that would call them.
+    """
 
     library: Library
     n_features: int

@@ -13,13 +13,14 @@ from ...core.selection.base import Criterion
 from ...core.selection.batch_folds import BatchFolds
 from ...core.selection.row_folds import Fold
 from ...core.selection.scoring import Scoring
-from ..streams.sources import Batched, Tallied
+from ..streams.reading import Streamed
+from ..streams.sources import BatchedRows
 from . import splits
 
 Sets = Iterable[tuple[int, Indices]]
 
 
-def read_batch_cv(cv: Any, source: Tallied, scoring: Scoring) -> Criterion:
+def read_batch_cv(cv: Any, source: Streamed, scoring: Scoring) -> Criterion:
     grouped = "groups" in source.keys
     if scoring.external is not None:
         raise ValueError(
@@ -28,7 +29,7 @@ def read_batch_cv(cv: Any, source: Tallied, scoring: Scoring) -> Criterion:
         )
     cv = source.default_cv if cv is None and not grouped else cv
     # Moments alone have no row numbers, and take only a named criterion.
-    n = source.size if isinstance(source, Batched) else 0
+    n = source.size if isinstance(source, BatchedRows) else 0
 
     def listed() -> Iterable[Fold]:
         # A splitter speaks in row numbers, so this alone holds arrays as long as the data.
@@ -36,7 +37,12 @@ def read_batch_cv(cv: Any, source: Tallied, scoring: Scoring) -> Criterion:
         X, y = np.broadcast_to(0.0, (n, 1)), _Labels(source) if source.n_targets == 1 else None
         return splits.from_pairs(splits.pairs(cv, X, y, codes), n, codes)
 
-    sizes = source.group_sizes() if grouped and isinstance(source, Batched) else None
+    sizes = None
+    if grouped and isinstance(source, BatchedRows):
+        # A criterion that holds nothing out has no groups counted, and `parse_cv` refuses it.
+        sizes = (
+            source.label_sizes("groups") if "groups" in source.reader.label_keys else np.zeros(0)
+        )
     found = splits.parse_cv(cv, n, sizes, scoring, listed)
     if isinstance(found, Criterion):
         return found
@@ -53,7 +59,7 @@ def read_batch_cv(cv: Any, source: Tallied, scoring: Scoring) -> Criterion:
 class _Labels:
     """The one target of all batches, which are read again only if a splitter looks at it."""
 
-    def __init__(self, source: Tallied) -> None:
+    def __init__(self, source: Streamed) -> None:
         self.source, self.shape = source, (source.size,)
 
     @cached_property
@@ -85,7 +91,7 @@ def _listed(sets: list[Indices], part: Part) -> Sets:
         yield i, index[start:stop] - part.start
 
 
-def _gather(source: Tallied, column: Callable[[Part], Array]) -> Array:
+def _gather(source: Streamed, column: Callable[[Part], Array]) -> Array:
     """One value for each row of all batches, on the host, from another pass."""
     parts = source.reduce(partial(_placed, column), list.__add__)
     return np.concatenate([values for _, values in sorted(parts, key=lambda part: part[0])])

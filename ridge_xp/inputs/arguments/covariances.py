@@ -12,11 +12,11 @@ from ...core.covariance.newey_west import NeweyWest
 from ...core.passes.rows import Rows
 from ..rows.data import Data, Options
 from ..rows.error_cov import read_error_cov
-from ..streams.reading import Input, rows_of
-from ..streams.sources import Batched, Tallied
+from ..streams.reading import Input, Needs, Streamed, rows_of
+from ..streams.sources import BatchedRows
 from ..values.labels import label_codes
 
-Reading: TypeAlias = tuple[Rows | Tallied, Covariance]
+Reading: TypeAlias = tuple[Rows | Streamed, Covariance]
 """The rows, with whatever the covariance needs for each, and the covariance."""
 
 
@@ -24,6 +24,7 @@ class CovarianceReader(NamedTuple):
     read: Callable[[Input, Options], Reading]
     arguments: tuple[str, ...] = ()
     """Those that mean something only for this covariance."""
+    needs: Needs = Needs()
 
 
 def _plain(covariance: Covariance) -> CovarianceReader:
@@ -55,8 +56,8 @@ def _clustered(data: Input, options: Options) -> Reading:
     rows = rows_of(data)
     library = rows.library
     name = "groups" if options.clusters is None else "clusters"
-    if isinstance(data, Batched) and data.reader.covariance_key is not None:
-        name, n_codes = data.reader.covariance_key, data.n_clusters
+    if isinstance(data, BatchedRows) and "clusters" in data.reader.label_keys:
+        name, n_codes = data.reader.label_keys["clusters"], len(data.label_sizes("clusters"))
         count = library.constant(n_codes)
     elif isinstance(data, Data) and getattr(options, name) is not None:
         codes, labels = label_codes(getattr(options, name), name, rows.size, data.table)
@@ -74,13 +75,14 @@ def _clustered(data: Input, options: Options) -> Reading:
     return rows, Clustered(n_codes, count)
 
 
+CLUSTERED = Needs(labels=(("clusters", "groups"),))
 CovType: TypeAlias = Literal["classic", "HC0", "HC1", "HC2", "HC3", "cluster", "CR1", "HAC"]
 COVARIANCES: dict[str, CovarianceReader] = {
-    "classic": CovarianceReader(_classic, ("error_cov",)),
+    "classic": CovarianceReader(_classic, ("error_cov",), Needs(second_pass=False)),
     **{kind.name: _plain(kind()) for kind in (HC0, HC1, HC2, HC3)},
-    "cluster": CovarianceReader(_clustered, ("clusters",)),
-    "CR1": CovarianceReader(_clustered, ("clusters",)),
-    "HAC": CovarianceReader(_serial, ("max_lag",)),
+    "cluster": CovarianceReader(_clustered, ("clusters",), CLUSTERED),
+    "CR1": CovarianceReader(_clustered, ("clusters",), CLUSTERED),
+    "HAC": CovarianceReader(_serial, ("max_lag",), Needs(ordered=True)),
 }
 
 

@@ -10,7 +10,7 @@ from ...core.fitting.model import Problem, Solver
 from ...core.passes.limits import require_memory
 from ..rows.data import Data, Options
 from ..rows.placement import BACKENDS
-from ..streams.reading import Input, rows_of
+from ..streams.reading import Input, Needs, rows_of
 from ..values.arrays import is_stored, parameter
 from ..values.integers import require_harmless_rounding
 from ..values.names import by_name, is_series, labels_of, target_axis
@@ -109,8 +109,8 @@ def path_grid(value: Any, data: Input) -> Array:
     return alpha_grid(value, library_of(rows), rows.n_targets)
 
 
-def check_choices(options: Options) -> None:
-    """The checks that need no data, and so can come before a long pass over it."""
+def check_choices(options: Options) -> Needs:
+    """Make the checks that need no data, and return what the covariance needs of the data."""
     for name in ("fit_intercept", "standardize", "progress"):
         flag(getattr(options, name), name)
     if options.keep_residuals is not None:
@@ -120,6 +120,7 @@ def check_choices(options: Options) -> None:
     if options.backend is not None:
         choice(options.backend, "backend", BACKENDS)
     refuse_unused_arguments(options)
+    return COVARIANCES[options.cov_type].needs
 
 
 def make_problem(data: Input, options: Options, path_length: int | None = None) -> Problem:

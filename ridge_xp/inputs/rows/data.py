@@ -1,7 +1,7 @@
 """X, y and weights, for a fit and for new rows."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from ..values.integers import Rounding, Roundings, find_rounding, roundings
 from ..values.names import by_name, feature_axis, is_series
 from ..values.tracing import require_no_truncation, to_library, tracing_library
 from .unused_rows import ignored_values, ignoring_unused
+
+T = TypeVar("T")
 
 
 class Options(NamedTuple):
@@ -173,11 +175,17 @@ def has_weight(rows: Rows) -> bool:
         return library.known(library.xp.any(rows.weight > 0)) is not False
 
 
-def require_weight(found: bool) -> None:
-    if not found:
-        raise ValueError(
+class NoWeightError(ValueError):
+    """Every row has weight 0."""
+
+
+def require_weight(found: T | None) -> T:
+    """Return what was found of the rows that have weight, unless that is None or False."""
+    if found is None or found is False:
+        raise NoWeightError(
             "sample_weight is zero for every row; at least one weight must be above zero"
         )
+    return found
 
 
 def design(value: Any) -> Array:

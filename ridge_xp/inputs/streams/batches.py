@@ -1,4 +1,4 @@
-"""What runs a function over batches, and knows nothing of what they hold."""
+"""Runs a function over the batches of a stream, without looking at their values."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager

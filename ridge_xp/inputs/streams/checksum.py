@@ -13,7 +13,7 @@ from zlib import crc32
 
 import numpy as np
 
-from ..._backend import Array, DType, Library, Sparse, compiled, library_of, tree_map
+from ..._backend import Array, DType, HostArray, Library, Sparse, compiled, library_of, tree_map
 from ...core.passes.blocks import map_rows
 from ...core.passes.rows import Rows
 from ..values.arrays import float_type
@@ -40,14 +40,14 @@ class Checksum(NamedTuple):
         return Checksum(self.size + later.size, plain, ordered)
 
 
-def label_hashes(labels: Iterable[Any]) -> Array:
+def label_hashes(labels: Iterable[object]) -> HostArray:
     """(labels,) int32 on the host. Unlike `hash`, it is the same in every process."""
     whole = (int(x) if isinstance(x, float | bool) and x % 1 == 0 else x for x in labels)
     texts = (str(label).encode(errors="backslashreplace") for label in whole)
     return np.fromiter(map(crc32, texts), np.uint32).view(np.int32)
 
 
-def checksum(rows: Rows, header: Header, labels: Iterable[Array]) -> Checksum:
+def checksum(rows: Rows, header: Header, labels: Iterable[HostArray]) -> Checksum:
     """Of X, Y, the weights, the error variances and the (n,) hashes of any `labels`.
 
     A column is known by its name if it has one. A row of weight 0 counts only as a place.
@@ -62,7 +62,7 @@ def checksum(rows: Rows, header: Header, labels: Iterable[Array]) -> Checksum:
         return _row_hashes(values, library.asarray(_keys(salt, names or values.shape[1], bits)))
 
     with library.scope():
-        total = hashes(rows.X, "X", header.names) + hashes(rows.Y, "y", header.target_names)
+        total = hashes(rows.X, "X", header.names) + hashes(rows.response, "y", header.target_names)
         if rows.weight is not None:
             # A weight of 1 adds nothing, as a batch may leave such weights out.
             total += hashes(rows.weight[:, None], "w") - hashes(library.zeros(1, 1) + 1, "w")
@@ -81,14 +81,15 @@ def _integer_type(library: Library) -> tuple[DType, int]:
 
 
 @lru_cache(maxsize=16)
-def _keys(salt: str, columns: tuple[str, ...] | int, bits: int) -> Array:
+def _keys(salt: str, columns: tuple[str, ...] | int, bits: int) -> HostArray:
     """An odd multiplier for each of the columns, which are given by name or as a count."""
     size = bits // 8
     if isinstance(columns, int):
         data = shake_128(salt.encode()).digest(size * columns)
     else:
         data = b"".join(shake_128(ascii((salt, name)).encode()).digest(size) for name in columns)
-    return np.frombuffer(data, f"i{size}") | 1
+    keys: HostArray = np.frombuffer(data, f"i{size}")
+    return keys | 1
 
 
 def _row_hashes(values: Array, keys: Array) -> Array:
@@ -115,12 +116,12 @@ def _words(values: Array) -> Array:
     """
     library = library_of(values)
     integer, bits = _integer_type(library)
+    if bits == 32 and float_type(values) is None:
+        return _mixed(library.cast(values, integer))
+    floats: Any = library.promote(values)  # `view` is not in the array API standard.
+    words: Array = floats.view(integer)
     if bits == 32:
-        whole = float_type(values) is None
-        return _mixed(
-            library.cast(values, integer) if whole else library.promote(values).view(integer)
-        )
-    words = library.promote(values).view(integer)
+        return _mixed(words)
     folded = words >> 32
     folded ^= words
     return folded
@@ -129,7 +130,7 @@ def _words(values: Array) -> Array:
 def _mixed(words: Array) -> Array:
     """A one-to-one map that keeps 0, and spreads a change in any bit over the others."""
     bits = _integer_type(library_of(words))[1]
-    half, low = bits // 2, 2 ** (bits // 2) - 1
+    half, low = bits // 2, (1 << bits // 2) - 1
     words = (words ^ ((words >> half) & low)) * MULTIPLIERS[bits]
     return words ^ ((words >> half) & low)
 

@@ -1,17 +1,17 @@
-"""Dask collections as batches. It uses whatever scheduler is active, and starts none."""
+"""Runs a function over the partitions of Dask collections, on whatever scheduler is active."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial, reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from numbers import Real
 from typing import Any, TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.array.rechunk import old_to_new
 from tqdm.dask import TqdmCallback
 
 from ..._backend import Array, Library, bar_options, find_library, library_of
@@ -30,7 +30,8 @@ SHUFFLES = ("zpartd", "shuffle-barrier")
 class Partitions:
     """X and its per-row data, cut at the same rows."""
 
-    repeatable, first = True, None
+    repeatable = True
+    first: Batch | None = None
 
     def __init__(self, collections: dict[str, Any]) -> None:
         given = {name: x for name, x in collections.items() if x is not None}
@@ -66,7 +67,7 @@ class Partitions:
                 f"{name} has {sum(lengths)} rows but X has {sum(self.lengths)} rows; "
                 "pass one for each row of X"
             )
-        return list(_recut(pieces, lengths, self.lengths))
+        return list(_rechunk(pieces, lengths, self.lengths))
 
     def _batches(self) -> list[Any]:
         starts = accumulate(self.lengths or [0] * len(self.parts), initial=0)
@@ -82,24 +83,27 @@ class Partitions:
         while len(level) > 1:
             groups = (level[i : i + FAN_IN] for i in range(0, len(level), FAN_IN))
             level = [dask.delayed(_join)(merge, *group) for group in groups]
-        self.lengths, value = _compute(level[0])
-        return value  # type: ignore[no-any-return]
+        found: tuple[tuple[int, ...], T | None] = _compute(level[0])
+        self.lengths, value = found
+        return value
 
     def fold(self, step: Callable[[T | None, Batch], T | None]) -> T | None:
         shared, state = _shared(step), None
         for batch in self._batches():
             state = dask.delayed(_advance)(shared, state, batch)
-        return _compute(state)  # type: ignore[no-any-return]
+        value: T | None = _compute(state)
+        return value
 
-    def lazily(self, function: Callable[[Batch], Array], blank: Array, axis: int) -> Any:
+    def lazily(self, function: Callable[[Batch], Array], blank: Array, axis: int) -> Array:
         """A Dask array of each batch's values, which are like `blank` but longer along `axis`."""
         shared, pieces = _shared(function), []
         for i, batch in enumerate(self._batches()):
-            shape = list(blank.shape)
+            shape: list[float] = list(blank.shape)
             shape[axis] = self.lengths[i] if self.lengths else math.nan
             piece = dask.delayed(_unless_empty)(shared, batch, blank)
             pieces.append(da.from_delayed(piece, tuple(shape), meta=blank))
-        return da.concatenate(pieces, axis, allow_unknown_chunksizes=True)
+        joined: Array = da.concatenate(pieces, axis, allow_unknown_chunksizes=True)
+        return joined
 
 
 def _known_lengths(value: Any) -> tuple[int, ...] | None:
@@ -162,15 +166,11 @@ def _sliceable(value: Any, name: str, library: Library | None) -> Any:
     return library.asarray(array) if library is not None and array.dtype.kind in "fiub" else array
 
 
-def _recut(pieces: list[Any], lengths: tuple[int, ...], wanted: tuple[int, ...]) -> Iterator[Any]:
-    edges = [0, *accumulate(lengths)]
-    for start, stop in pairwise([0, *accumulate(wanted)]):
-        first = min(bisect_right(edges, start), len(pieces)) - 1
-        parts = []
-        for i in range(first, max(bisect_left(edges, stop), first + 1)):
-            rows = slice(max(start - edges[i], 0), stop - edges[i])
-            lazy = dask.is_dask_collection(pieces[i])
-            parts.append(dask.delayed(_slice)(pieces[i], rows) if lazy else _slice(pieces[i], rows))
+def _rechunk(pieces: list[Any], lengths: tuple[int, ...], wanted: tuple[int, ...]) -> Iterator[Any]:
+    """Follow the plan of Dask's `rechunk`, which itself takes neither frames nor host arrays."""
+    cut = dask.delayed(_slice) if dask.is_dask_collection(pieces[0]) else _slice
+    for spans in old_to_new((lengths,), (wanted,))[0]:
+        parts = [cut(pieces[i], rows) for i, rows in spans]
         yield parts[0] if len(parts) == 1 else dask.delayed(_concatenate)(parts)
 
 

@@ -1,8 +1,9 @@
-"""Telling arrays, moments, streams and Dask collections apart."""
+"""Tells arrays, moments, streams and Dask collections apart, and plans the passes over them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,30 +22,59 @@ from ..rows.placement import place
 from ..values.arrays import is_dask
 from ..values.frames import require_same_index
 from ..values.tracing import require_float_type, tracing_library
+from .accumulator import Accumulator
 from .batches import Runner, Stream, is_stream
-from .sources import Batched, Reader, Tallied
-from .tally import Tally
+from .sources import BatchedRows, BatchReader
 
-Input = Data | Tallied
+if TYPE_CHECKING:
+    from .distributed import Partitions
+
+Streamed: TypeAlias = Accumulator | BatchedRows
+"""Rows that cannot be picked out by number."""
+Input: TypeAlias = Data | Streamed
 ONCE = "an iterator can be read only once"
 NO_CV = "gcv"
 """Stands for a call that chooses no alpha: like GCV, it needs only the moments."""
 
 
-def rows_of(data: Input) -> Rows | Tallied:
+class Needs(NamedTuple):
+    """What a covariance needs of rows that arrive in batches."""
+
+    second_pass: bool = True
+    labels: tuple[tuple[str, ...], ...] = ()
+    """For each set of labels, the keys that may hold it. The first is preferred, and names it."""
+    ordered: bool = False
+    """Whether the answer depends on the order of the rows."""
+
+
+def rows_of(data: Input) -> Rows | Streamed:
     return data.rows if isinstance(data, Data) else data
 
 
-def read(X: Any, y: Any, options: Options, alpha: Any, cv: Any, optimistic: bool = False) -> Input:
+def accumulator_of(data: Input) -> Accumulator:
+    if isinstance(data, Data):
+        return Accumulator.of(data, data.dtype)
+    return data if isinstance(data, Accumulator) else data.accumulator
+
+
+def read(
+    X: Any,
+    y: Any,
+    options: Options,
+    needs: Needs,
+    alpha: object,
+    cv: object,
+    optimistic: bool = False,
+) -> Input:
     """The training data. `alpha` may be traced, and `cv` may call for a second pass.
 
     An `optimistic` caller applies `ignore_unused` itself if its sums turn out not to be finite,
     which spares clean rows a check.
     """
     tracer = tracing_library((alpha, options.penalty_factor, options.sigma2, options.error_cov))
-    source = _source(X, y, options, cv)
+    source = _source(X, y, options, needs, cv)
     if source is not None:
-        return source if tracer is None else _traced(source, options, cv, tracer)
+        return source if tracer is None else _traced(source, options, needs, cv, tracer)
     if not (options.groups is options.clusters is options.time is options.error_cov is None):
         per_row = {name: getattr(options, name) for name in ROW_OPTIONS}
         require_same_index({"X": X, "y": y} | per_row)
@@ -57,32 +87,38 @@ def read(X: Any, y: Any, options: Options, alpha: Any, cv: Any, optimistic: bool
     return place(data, options.backend, 1 if isinstance(cv, str) and cv == NO_CV else 50)
 
 
-def _traced(source: Tallied, options: Options, cv: Any, library: Library) -> Tallied:
+def _traced(
+    source: Streamed, options: Options, needs: Needs, cv: object, library: Library
+) -> Streamed:
+    """Move the moments to the library that traces an option."""
     if source.library is library:
         return source
     cv = source.default_cv if cv is None and "groups" not in source.keys else cv
-    refuse_second_pass(options, cv, "traced options cannot go back to host batches", source.keys)
-    tally = source.tally
-    require_float_type(not tally.header.single_precision, library, "the data")
-    stack = tree_map(lambda x: library.asarray(load(x)), tally.stack)
-    return Tallied(tally._replace(stack=stack))
+    refuse_second_pass(
+        options, needs, cv, "traced options cannot go back to host batches", source.keys
+    )
+    moments = accumulator_of(source)
+    require_float_type(not moments.header.single_precision, library, "the data")
+    stack = tree_map(lambda x: library.asarray(load(x)), moments.stack)
+    return replace(moments, stack=stack)
 
 
-def _source(X: Any, y: Any, options: Options, cv: Any) -> Tallied | None:
-    if isinstance(X, Tally):
-        _alone(y, options, "moments", "pass sample_weight to moments")
-        refuse_second_pass(options, cv, "moments keep no rows")
-        return Tallied(X)
+def _source(X: Any, y: Any, options: Options, needs: Needs, cv: object) -> Streamed | None:
+    """The moments or batches that X holds, or None if it holds plain rows."""
+    if isinstance(X, Accumulator):
+        _require_alone(y, options, "moments", "pass sample_weight to moments")
+        refuse_second_pass(options, needs, cv, "moments keep no rows")
+        return X
     if is_dask(X):
         if y is None:
             raise ValueError("the fit requires y to be passed, but the target y is None")
         runner = partitions(X=X, y=y, **{name: getattr(options, name) for name in ROW_OPTIONS})
-        return _batched(runner, options, "loo" if cv is None else cv)
+        return _batched(runner, options, needs, "loo" if cv is None else cv)
     if is_stream(X) and (y is None or not _could_be_rows(X, y)):
-        _alone(y, options, "batches", "put it in each batch, as a key of a dict")
+        _require_alone(y, options, "batches", "put it in each batch, as a key of a dict")
         if isinstance(X, Iterator):
-            refuse_second_pass(options, cv, ONCE)
-        return _batched(Stream([X] if isinstance(X, Mapping) else X), options, cv)
+            refuse_second_pass(options, needs, cv, ONCE)
+        return _batched(Stream([X] if isinstance(X, Mapping) else X), options, needs, cv)
     return None
 
 
@@ -98,31 +134,31 @@ def _could_be_rows(X: Any, y: Any) -> bool:
     return not (isinstance(first, list | tuple) and np.ndim(first[0]) == 2)
 
 
-def partitions(**collections: Any) -> Any:
+def partitions(**collections: object) -> "Partitions":
     require_extra("dask", "dask", "a Dask collection")
     from .distributed import Partitions
 
     return Partitions(collections)
 
 
-def _batched(runner: Runner, options: Options, cv: Any) -> Batched:
-    reason = _second_pass(options, runner.keys, cv)
+def _batched(runner: Runner, options: Options, needs: Needs, cv: object) -> BatchedRows:
+    again = _second_pass(options, needs, cv, runner.keys) is not None
     if not runner.repeatable:
-        refuse_second_pass(options, cv, ONCE, runner.keys)
-    tag = "error_cov" if "error_cov" in runner.keys else None
-    if options.cov_type in ("cluster", "CR1"):
-        tag = next((key for key in ("clusters", "groups") if key in runner.keys), None)
-    grouped = "groups" in runner.keys and _holds_out(cv)
+        refuse_second_pass(options, needs, cv, ONCE, runner.keys)
+    label_keys = {own[0]: key for own in needs.labels for key in own[::-1] if key in runner.keys}
+    if grouped := "groups" in runner.keys and _holds_out(cv):
+        label_keys["groups"] = "groups"
     # The workers' chunks may differ in size, and each would choose for itself.
     backend = None if options.backend == "auto" and runner.first is None else options.backend
     by_position = not (cv is None or isinstance(cv, str) or (grouped and isinstance(cv, Integral)))
-    ordered = by_position or options.cov_type == "HAC"
-    return Batched(runner, Reader(backend, reason is not None, grouped, tag, ordered=ordered))
+    ordered = by_position or needs.ordered
+    reader = BatchReader(backend, again, ordered, label_keys, "error_cov" in runner.keys)
+    return BatchedRows(runner, reader)
 
 
-def _second_pass(options: Options, keys: Collection[str], cv: Any) -> str | None:
-    """What needs the rows again, if anything does."""
-    if options.cov_type != "classic":
+def _second_pass(options: Options, needs: Needs, cv: object, keys: Collection[str]) -> str | None:
+    """The argument that needs the rows again, if any does."""
+    if needs.second_pass:
         return f"cov_type={options.cov_type!r}"
     if "error_cov" in keys:
         return "error_cov"
@@ -131,14 +167,14 @@ def _second_pass(options: Options, keys: Collection[str], cv: Any) -> str | None
     return f"cv={cv!r:.40}" if _holds_out(cv) else None
 
 
-def _holds_out(cv: Any) -> bool:
+def _holds_out(cv: object) -> bool:
     return not isinstance(cv, str) or cv not in CRITERIA or CRITERIA[cv].holds_out
 
 
 def refuse_second_pass(
-    options: Options, cv: Any, obstacle: str, keys: Collection[str] = ()
+    options: Options, needs: Needs, cv: object, obstacle: str, keys: Collection[str] = ()
 ) -> None:
-    reason = _second_pass(options, keys, cv)
+    reason = _second_pass(options, needs, cv, keys)
     if reason is not None:
         raise ValueError(
             f"{reason} needs a second pass over the rows, but {obstacle}; pass a function that "
@@ -147,7 +183,7 @@ def refuse_second_pass(
         )
 
 
-def _alone(y: Any, options: Options, what: str, cure: str) -> None:
+def _require_alone(y: object, options: Options, what: str, cure: str) -> None:
     if y is not None:
         raise TypeError(f"y is given beside {what}, which hold their own; pass alpha by keyword")
     for name in ROW_OPTIONS:

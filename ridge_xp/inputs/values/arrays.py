@@ -165,13 +165,21 @@ def join_library(
     library = library_of(like)
     if movable and library_of(array) is not library:
         return library.asarray(load(array), library.max_float)
-    here, there = device_label(array), device_label(like)
-    if library_of(array).name != library.name or (here and there and here != there):
+    if places := differing_places(array, like):
         raise ValueError(
-            f"{name} is in {here or library_of(array)} but {like_name} is in {there or library}; "
+            f"{name} is in {places[0]} but {like_name} is in {places[1]}; "
             "pass arrays of one library, on one device"
         )
     return array
+
+
+def differing_places(first: Array, second: Array) -> tuple[str, str] | None:
+    """Where each array is, unless they share a library and a device."""
+    libraries = library_of(first), library_of(second)
+    here, there = device_label(first), device_label(second)
+    if libraries[0].name == libraries[1].name and not (here and there and here != there):
+        return None
+    return here or str(libraries[0]), there or str(libraries[1])
 
 
 def float_type(array: Array) -> DType | None:

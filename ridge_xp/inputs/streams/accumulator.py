@@ -1,19 +1,24 @@
-"""Moments with their header, and the checks before two are added."""
+"""The moments of the rows so far, and the checks before more are added."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from ..._backend import Array, DType, device_label, library_of
+from ..._backend import Array, DType, library_of
 from ...core.accuracy import OutOfRangeError, both_ok
+from ...core.moments.batches import Batches
 from ...core.moments.merging import MergeStack, merge_all, push, through_origin
 from ...core.moments.reduction import compact, promoted, reduce_rows
 from ...core.structures.moments import FactoredMoments, Reduction
 from ..rows.data import Data, explain_out_of_range, require_targets
+from ..values.arrays import differing_places
 from ..values.header import Header
 from ..values.integers import merge_roundings, require_harmless_rounding
 from ..values.names import target_axis
 
 
-class Tally(NamedTuple):
+@dataclass(eq=False)
+class Accumulator(Batches):
+    """Rows of which only the moments are left. It is never changed: `plus` makes another."""
+
     stack: MergeStack
     ok: Array | None
     """Absent where the data could be checked."""
@@ -21,8 +26,19 @@ class Tally(NamedTuple):
     centred: bool = True
     """False if it came from a fit with no intercept, which keeps no means."""
 
+    keys, default_cv, uploaded = frozenset[str](), "gcv", False
+
+    def __post_init__(self) -> None:
+        self.library = library_of(self.stack)
+        self.n_features, self.n_targets = self.stack[0].norms.shape[-1], self.stack[0].rss.shape[-1]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Leave out the library, which cannot be pickled for Dask's workers."""
+        return Accumulator, (self.stack, self.ok, self.header, self.centred)
+
     @classmethod
-    def of(cls, data: Data, dtype: DType) -> "Tally":
+    def of(cls, data: Data, dtype: DType) -> "Accumulator":
+        """Reduce rows in memory, with products in `dtype`."""
         with library_of(data.rows).scope():
             try:
                 moments, _, ok = reduce_rows(data.rows, dtype, True)
@@ -34,14 +50,6 @@ class Tally(NamedTuple):
             moments = moments.with_all_fields()
             ok = library.asarray(True) if ok is None else ok
         return cls((moments,), ok, data.header)
-
-    @property
-    def n_features(self) -> int:
-        return int(self.stack[0].norms.shape[-1])
-
-    @property
-    def n_targets(self) -> int:
-        return int(self.stack[0].rss.shape[-1])
 
     def require_means(self, intercept: bool) -> None:
         if intercept and not self.centred:
@@ -59,9 +67,9 @@ class Tally(NamedTuple):
         require_harmless_rounding(self.header.roundings)
         return Reduction(self.moments(intercept), None, self.ok)
 
-    def plus(self, other: "Tally") -> "Tally":
+    def plus(self, other: "Accumulator") -> "Accumulator":
         header, stack = _joint_header(self, other), other.stack
-        library, centred = library_of(self.stack), self.centred and other.centred
+        library, centred = self.library, self.centred and other.centred
         with library.scope():
             own = self.stack if self.centred == centred else (self.moments(False),)
             stack = stack if other.centred == centred else (other.moments(False),)
@@ -73,16 +81,18 @@ class Tally(NamedTuple):
                     for x in stack
                 )
             ok = both_ok(self.ok, other.ok)
-            return Tally(push(own, stack, centred), ok, header, centred)
+            return Accumulator(push(own, stack, centred), ok, header, centred)
 
 
 def _order(wanted: tuple[str, ...] | None, found: tuple[str, ...] | None, count: int) -> list[int]:
+    """The position in `found` of each name in `wanted`."""
     if wanted is None or found is None or wanted == found:
         return list(range(count))
     return list(map({name: j for j, name in enumerate(found)}.__getitem__, wanted))
 
 
-def _joint_header(old: Tally, new: Tally) -> Header:
+def _joint_header(old: Accumulator, new: Accumulator) -> Header:
+    """The header of all the rows, if the new ones have the columns and the place of the old."""
     a, b = old.header, new.header
     targets = target_axis(a, old.n_targets).names, target_axis(b, new.n_targets).names
     for name, first, second in (("X", a.names, b.names), ("y", *targets)):
@@ -98,11 +108,9 @@ def _joint_header(old: Tally, new: Tally) -> Header:
             "give every batch the same columns"
         )
     require_targets(new.n_targets, old.n_targets)
-    libraries = [library_of(x.stack) for x in (old, new)]
-    here, there = (device_label(x.stack[0].norms) for x in (old, new))
-    if libraries[0].name != libraries[1].name or (here and there and here != there):
+    if places := differing_places(new.stack[0].norms, old.stack[0].norms):
         raise ValueError(
-            f"X is in {there or libraries[1]} but the earlier rows are in {here or libraries[0]}; "
+            f"X is in {places[0]} but the earlier rows are in {places[1]}; "
             "move one of them, for instance with to_backend"
         )
     return Header(
