@@ -1,178 +1,146 @@
 """Objects as JSON and arrays.
 
-A JSON object is `{"type": name, "value": ...}`, and only the types named here are ever built. Their
-field names are part of the format: renaming one calls for a new format and a migration.
+A JSON object is `{"type": name, "value": ...}`, and only the types named here and in the schema
+are ever built.
 """
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from .._backend import NUMPY, Sparse, find_library
-from ..core.covariance.base import Meat, Sandwich
-from ..core.fitting.model import Model
-from ..core.passes.centring import Centre
-from ..core.selection.search import Search
-from ..core.structures.moments import FactoredMoments
-from ..core.structures.penalty import Penalty
-from ..core.structures.spectrum import Basis, Spectrum
+from .._backend import HostArray, find_library
 from ..inputs.formulas import Formula
 from ..inputs.formulas.terms import read_tokens
-from ..inputs.values.header import Header
-from ..results.fitted import Layout
-from ..results.moments import Moments, MomentsLayout
-from ..results.record import Record
-from ..results.result import RidgeResult
-from ..results.selection import Selection, SelectionLayout
-from ..training import Training
-from .formulas import read_stored
+from ..results.moments import Moments
+from .formulas import require_allowed
+from .schema import ESTIMATORS, NOT_STORED, SCHEMA, SPLITTERS, StoredEstimator, StoredMoments
+from .withheld import Withheld
 
-TUPLES: dict[str, Any] = {
-    "basis": Basis,
-    "centre": Centre,
-    "header": Header,
-    "layout": Layout,
-    "model": Model,
-    "moments_layout": MomentsLayout,
-    "penalty": Penalty,
-    "reduced": FactoredMoments,
-    "sandwich": Sandwich,
-    "scores": Search,
-    "meat": Meat,
-    "selection_layout": SelectionLayout,
-    "spectrum": Spectrum,
-}
-RECORDS: dict[str, Any] = {"moments": Moments, "result": RidgeResult, "selection": Selection}
-NAMES = {kind: name for name, kind in (TUPLES | RECORDS).items()}
-GRADIENT_FIELDS = ("d_xty", "tangents")
-ESTIMATORS = ("Ridge", "RidgeCV")
-SPLITTERS = {"KFold", "LeaveOneOut", "LeavePOut", "RepeatedKFold", "ShuffleSplit"}
-SPLITTERS |= {"GroupKFold", "GroupShuffleSplit", "LeaveOneGroupOut", "LeavePGroupsOut"}
-SPLITTERS |= {"RepeatedStratifiedKFold", "StratifiedGroupKFold", "StratifiedKFold"}
-SPLITTERS |= {"PredefinedSplit", "StratifiedShuffleSplit", "TimeSeriesSplit"}
+TYPES = {entry.name: kind for kind, entry in SCHEMA.items()}
 
 
-def portable(model: Any) -> Any:
-    """The object on the host."""
-    estimator = type(model).__module__ == "ridge_xp.estimators"
-    if not estimator and type(model) not in RECORDS.values():
-        raise TypeError(
-            f"model is a {type(model).__name__}; save takes a fitted Ridge or RidgeCV, "
-            "a RidgeResult, a Selection or Moments"
-        )
-    return model.to_backend("numpy")
+def is_estimator(value: object) -> bool:
+    """Decided by name, so that scikit-learn need not be imported."""
+    return type(value).__module__ == "ridge_xp.estimators"
+
+
+def as_stored(value: Any) -> Any:
+    """What the schema describes in place of an estimator or `Moments`. Others stay as they are."""
+    if isinstance(value, Moments):
+        return StoredMoments(*value._state, value._layout)
+    if is_estimator(value):
+        return StoredEstimator(type(value).__name__, value.get_params(deep=False), value._training)
+    return value
 
 
 class Encoder:
-    def __init__(self) -> None:
-        self.arrays: dict[str, Any] = {}
-        self.seen: dict[int, tuple[str, Any]] = {}
+    """From an object to JSON values. The arrays that they name collect in `arrays`."""
 
-    def __call__(self, value: Any) -> Any:
+    def __init__(self) -> None:
+        self.arrays: dict[str, HostArray] = {}
+        self._names: dict[int, str] = {}
+
+    def __call__(self, value: object) -> object:
         if value is None or type(value) in (bool, int, float, str):
             return value
         if isinstance(value, list):
             return [self(item) for item in value]
-        kind, content = self._describe(value)
+        kind, content = self._describe(as_stored(value))
         return {"type": kind, "value": content}
 
-    def _fields(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: self(x) for name, x in fields.items() if name not in GRADIENT_FIELDS}
-
-    def _array(self, array: Any) -> str:
-        # The array is kept with its name, so that its id is not used again.
-        name = self.seen.setdefault(id(array), (f"array{len(self.seen)}", array))[0]
-        self.arrays[name] = array
-        return name
-
-    def _describe(self, value: Any) -> tuple[str, Any]:
-        kind, module = type(value), type(value).__module__
-        if isinstance(value, Record):
-            return NAMES[kind], self([value._state, value._layout])
-        if kind in NAMES:
-            return NAMES[kind], self._fields(value._asdict())
-        if isinstance(value, Sparse):
-            csr = value.csr
-            return "sparse", self(
-                [(csr.data, csr.indices, csr.indptr), csr.shape, value.left, value.right]
-            )
-        if isinstance(value, Formula):
-            return "formula", self._fields(asdict(value))
-        if isinstance(value, Training):
-            return "training", self([value.outcome, value.moments, value.options, value.formula])
-        if module == "ridge_xp.estimators":
-            return kind.__name__, self([value.get_params(deep=False), value._training])
-        if module == "sklearn.model_selection._split" and kind.__name__ in SPLITTERS:
-            return "splitter", self([kind.__name__, _splitter_arguments(value)])
-        if isinstance(value, tuple | range):
+    def _describe(self, value: Any) -> tuple[str, object]:
+        kind = type(value)
+        if kind in SCHEMA:
+            fields = SCHEMA[kind].attributes.items()
+            return SCHEMA[kind].name, {key: self(getattr(value, name)) for key, name in fields}
+        if kind is Withheld:
+            return "withheld", value.shape[1]
+        if kind.__module__ == "sklearn.model_selection._split" and kind.__name__ in SPLITTERS:
+            known = vars(value) | getattr(value, "cvargs", {})
+            arguments = {name: known[name] for name in inspect.signature(kind).parameters}
+            return "splitter", self([kind.__name__, arguments])
+        if kind is range:
+            return "range", [value.start, value.stop, value.step]
+        if isinstance(value, tuple):
             return "tuple", self(list(value))
         if hasattr(value, "keys"):
             return "dict", [self(list(pair)) for pair in dict(value).items()]
         library = find_library(value)
-        array = library.to_host(value) if library else np.asarray(value)
-        if array.dtype.kind != "O":
-            return "scalar" if isinstance(value, np.generic) else "array", self._array(array)
-        raise TypeError(
-            f"the model holds a {kind.__name__}, which cannot be stored without pickle; reset that "
-            "option with set_params, or save model.result_ instead"
-        )
-
-
-def _splitter_arguments(splitter: Any) -> dict[str, Any]:
-    known = vars(splitter) | getattr(splitter, "cvargs", {})
-    return {name: known[name] for name in inspect.signature(type(splitter)).parameters}
+        array = np.asarray(library.to_host(value) if library else value)
+        if array.dtype.kind == "O":
+            raise TypeError(
+                f"the model holds a {kind.__name__}, which cannot be stored without pickle; reset "
+                "that option with set_params, or save model.result_ instead"
+            )
+        name = self._names.setdefault(id(array), f"array{len(self.arrays)}")
+        self.arrays[name] = array
+        return "scalar" if isinstance(value, np.generic) else "array", name
 
 
 class Decoder:
-    def __init__(self, archive: Any) -> None:
-        self.archive, self.arrays = archive, dict[str, Any]()
+    """From JSON values to an object. `read` gives the array of a name, and `build` the object of a
+    node in the file's format."""
 
-    def __call__(self, node: Any) -> Any:
+    def __init__(self, read: Callable[[str], HostArray], build: Callable[[str, Any], Any]) -> None:
+        self.read, self.build = read, build
+
+    def __call__(self, node: object) -> Any:
         if isinstance(node, list):
             return [self(item) for item in node]
         if not isinstance(node, dict):
             return node
         kind, value = node["type"], node["value"]
         if kind in ("array", "scalar"):
-            if value not in self.arrays:
-                self.arrays[value] = self.archive[value]
-            return self.arrays[value] if kind == "array" else self.arrays[value][()]
-        if kind in TUPLES or kind == "formula":
-            fields = {name: self(x) for name, x in value.items()}
-            if "root" in fields:
-                fields["gram_factor"] = fields.pop("root")
-            if kind == "sandwich" and not isinstance(fields["ridge"], Meat):
-                fields |= {name: Meat(fields[name]) for name in ("ridge", "least_squares")}
-            return TUPLES[kind](**fields) if kind in TUPLES else read_stored(fields)
-        return _build(kind, self(value))
+            return self.read(value) if kind == "array" else self.read(value)[()]
+        value = {key: self(x) for key, x in value.items()} if type(value) is dict else self(value)
+        return self.build(kind, value)
 
 
-def _build(kind: str, parts: list[Any]) -> Any:
-    if kind in ESTIMATORS:
-        from .. import estimators
+def build(name: str, value: Any) -> Any:
+    """The object of a node, from its type's name and its decoded value."""
+    if name not in TYPES:
+        return _OTHERS[name](value)
+    kind = TYPES[name]
+    # A record keeps the argument `state` as `_state`.
+    fields = {SCHEMA[kind].attributes[key].lstrip("_"): x for key, x in value.items()}
+    built = kind(**fields, **dict.fromkeys(NOT_STORED.get(kind, ())))
+    if isinstance(built, Formula):
+        require_allowed(built)
+    if isinstance(built, StoredMoments):
+        return Moments((built.stack, built.ok), built.layout)
+    return _estimator(*built) if isinstance(built, StoredEstimator) else built
 
-        options, training = parts
-        if options["backend"] in ("cupy", "jax", "torch") and not find_spec(options["backend"]):
-            options["backend"] = "auto"
-        if options.setdefault("formula", training.formula and training.formula.text) is not None:
-            read_tokens(options["formula"])
-        model = getattr(estimators, kind)(**options)
-        model._training = training
-        return model
-    if kind == "splitter":
-        from sklearn import model_selection
 
-        if parts[0] not in SPLITTERS:
-            raise TypeError(f"{parts[0]} is not a splitter")
-        return getattr(model_selection, parts[0])(**parts[1])
-    if kind == "sparse":
-        matrix = NUMPY.csr_matrix(*parts[:2])
-        matrix.check_format()  # Compiled code trusts the indices.
-        return Sparse(matrix, *parts[2:])
-    if kind in ("tuple", "dict"):
-        return tuple(parts) if kind == "tuple" else dict(parts)
-    return (Training if kind == "training" else RECORDS[kind])(*parts)
+def _estimator(name: str, options: dict[str, Any], training: object) -> object:
+    from .. import estimators
+
+    if name not in ESTIMATORS:
+        raise TypeError(f"{name} is not an estimator")
+    model = getattr(estimators, name)(**options)
+    if model.backend in ("cupy", "jax", "torch") and not find_spec(model.backend):
+        model.backend = "auto"
+    if model.formula is not None:
+        read_tokens(model.formula)
+    model._training = training
+    return model
+
+
+def _splitter(parts: list[Any]) -> object:
+    from sklearn import model_selection
+
+    name, arguments = parts
+    if name not in SPLITTERS:
+        raise TypeError(f"{name} is not a splitter")
+    return getattr(model_selection, name)(**arguments)
+
+
+_OTHERS: dict[str, Callable[[Any], object]] = {
+    "dict": dict,
+    "range": lambda ends: range(*ends),
+    "splitter": _splitter,
+    "tuple": tuple,
+    "withheld": Withheld,
+}

@@ -1,30 +1,43 @@
 """The file: a JSON header that describes the object, and the arrays that it refers to."""
 
 import json
+import math
 import os
 import shutil
 import uuid
 import zipfile
 import zlib
+from functools import cache, partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 
-from .codec import Decoder, Encoder, portable
+from .._backend import HostArray
+from ..inputs.arguments.options import flag
+from . import codec, format_1
+from .checks import require_consistent
+from .rows import without_rows
+from .schema import FORMAT
 
-FORMAT = 1
+BUILDERS = {1: format_1.build, FORMAT: codec.build}
 MAGIC = "ridge_xp"
 
 
-def save(model: Any, file: str | os.PathLike[str] | IO[bytes]) -> None:
+def save(
+    model: object, file: str | os.PathLike[str] | IO[bytes], *, residuals: bool = False
+) -> None:
     """Store a fitted estimator, a `RidgeResult`, a `Selection` or `Moments`.
 
     `file` is a path, used as given, or a binary file. A path holds either its old contents or the
     whole new model, whatever goes wrong.
+
+    The file holds nothing by row: only what X'X, X'y and y'y determine, and robust covariances.
+    With `residuals`, it also holds the residuals, every fold's score and the rows of each fold.
     """
-    encoder = Encoder()
-    header = {"library": MAGIC, "format": FORMAT, "object": encoder(portable(model))}
+    encoder, stored = codec.Encoder(), without_rows(model, flag(residuals, "residuals"))
+    header = {"library": MAGIC, "format": FORMAT, "object": encoder(stored)}
     arrays = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **encoder.arrays}
     if not isinstance(file, str | os.PathLike):
         np.savez(file, allow_pickle=False, **arrays)
@@ -54,12 +67,15 @@ def load(file: str | os.PathLike[str] | IO[bytes]) -> Any:
             return load(stream)
     name = getattr(file, "name", "file")
     try:
-        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            header = json.loads(archive["header"].tobytes())
+        with zipfile.ZipFile(file) as archive:
+            header = json.loads(_read(archive, "header").tobytes())
             if header["library"] != MAGIC:
                 raise KeyError(MAGIC)
             if header["format"] <= FORMAT:
-                return Decoder(archive)(header["object"])
+                decode = codec.Decoder(cache(partial(_read, archive)), BUILDERS[header["format"]])
+                model = decode(header["object"])
+                require_consistent(model)
+                return model
     except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(
             f"{name} is damaged, or was not written by ridge_xp.save ({error!r:.200}); "
@@ -71,6 +87,22 @@ def load(file: str | os.PathLike[str] | IO[bytes]) -> Any:
     )
 
 
+def _read(archive: zipfile.ZipFile, name: str) -> HostArray:
+    """An entry, whose declared size is checked before NumPy allocates it."""
+    entry = archive.getinfo(f"{name}.npy")
+    with archive.open(entry) as stream:
+        np.lib.format.read_magic(stream)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        if math.prod(shape) * max(dtype.itemsize, 1) > entry.file_size:
+            raise ValueError(f"{name} is shorter than its shape {shape}")
+        stream.seek(0)
+        array = np.lib.format.read_array(stream, allow_pickle=False)
+        # The checksum is tested only at the end of an entry.
+        if stream.read(1):
+            raise ValueError(f"{name} is longer than its shape {shape}")
+    return array
+
+
 _DAMAGE = (
     ArithmeticError,
     AttributeError,
@@ -79,6 +111,7 @@ _DAMAGE = (
     OSError,
     RuntimeError,
     SyntaxError,
+    TokenError,
     TypeError,
     ValueError,
 )

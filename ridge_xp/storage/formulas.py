@@ -1,47 +1,59 @@
 """A formula from a file, held to the same check as a formula at the fit."""
 
-import re
-from typing import Any
+import ast
 
 import numpy as np
 
 from ..inputs.formulas import Formula
+from ..inputs.formulas.evaluation import Scope
 from ..inputs.formulas.expressions import compile_factor
-from ..inputs.formulas.syntax import quoted
-from ..inputs.formulas.terms import Terms
+from ..inputs.formulas.operations import FUNCTIONS
+from ..inputs.formulas.syntax import parse
+
+SIZES = ("degree", "df", "levels")
+"""The options that set a number of columns."""
 
 
-def read_stored(fields: dict[str, Any]) -> Formula:
-    if not _is_plain(fields):
+def require_allowed(formula: Formula) -> None:
+    if not _is_plain(vars(formula)):
         raise TypeError("a formula holds more than plain values")
-    formula = Formula(**fields) if "text" in fields else _from_first_release(**fields)
     for factor in (x for term in formula.response + formula.terms for x in term):
         expression = compile_factor(*factor)
         unknown = expression.columns - set(formula.variables)
         for name in unknown | (expression.transforms - set(formula.transforms)):
             raise ValueError(f"the formula uses {name!r}, which it was not fitted with")
-    return formula
 
 
-def _is_plain(value: Any) -> bool:
-    if type(value) in (dict, list, tuple):
-        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
+def _is_plain(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        items = value.items() if isinstance(value, dict) else value
+        return type(value) in (dict, list, tuple) and all(map(_is_plain, items))
     return value is None or isinstance(value, int | float | str | np.generic | np.ndarray)
 
 
-def _from_first_release(terms: Terms, transforms: dict[str, Any], **learnt: Any) -> Formula:
-    """Release 0.1.0 kept no text and no response, and no backticks in the keys of `transforms`.
+def require_at_most(formula: Formula, n_columns: int) -> None:
+    """Refuse a call such as `poly(x, 10**9)`, for which a prediction would exhaust memory."""
+    factors = {x for term in formula.response + formula.terms for x in term}
+    for text in (text for text, kind in factors if kind == "python"):
+        for call in (x for x in ast.walk(parse(text)) if isinstance(x, ast.Call)):
+            operation = FUNCTIONS.get(ast.unparse(call.func))
+            if operation is None or operation is FUNCTIONS["C"]:
+                continue
+            names = f"{operation.operands} {operation.options}".split()
+            given = [
+                *zip(names, call.args, strict=False),
+                *((x.arg, x.value) for x in call.keywords),
+            ]
+            for size in (_number(node) for name, node in given if name in SIZES):
+                if size > n_columns:
+                    raise ValueError(f"{text} makes more columns than the model has")
 
-    It also ignored the number in a term such as `2:x`.
-    """
-    terms = [[x for x in term if compile_factor(*x).columns] for term in terms]
-    calls = {x for term in terms for factor in term for x in compile_factor(*factor).transforms}
-    keys = {call: re.sub(r"`([^`]*)`", _identifier, call) for call in calls}
-    states = {call: transforms[key] for call, key in keys.items()}
-    spell = {"lookup": quoted, "python": "{{{}}}".format}
-    text = " + ".join(":".join(spell[kind](x) for x, kind in term) for term in terms)
-    return Formula(f"~ {text}", [], terms, True, transforms=states, legacy=True, **learnt)
 
+def _number(node: ast.expr) -> float:
+    """The value of an option, which may be arithmetic such as `2**10`."""
+    if isinstance(node, ast.Constant):
+        return node.value if isinstance(node.value, int | float) else 0
+    import pandas as pd
 
-def _identifier(match: re.Match[str]) -> str:
-    return re.sub(r"^(?=\d)|\W", "_", match[1])
+    scope = Scope(Formula("", [], [], True), pd.DataFrame({"zero": [0.0]}), learning=True)
+    return float(compile_factor(f"({ast.unparse(node)}) + zero", "python").evaluate(scope)[0])

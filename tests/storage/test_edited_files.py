@@ -1,7 +1,6 @@
 """No edit of a saved file makes `load`, `predict` or a later `fit` run code of its choosing."""
 
 import builtins
-import io
 import json
 import random
 import warnings
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import X, y
+from saved import FORMAT_1, loaded, parts
 from sklearn import model_selection
 
 import ridge_xp as rx
@@ -18,19 +18,6 @@ from ridge_xp import estimators
 
 FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=y, g=list("uvuvuvww"))
 FORMULA = "y ~ poly(a, 2) + np.sqrt(b) + C(g)"
-
-
-def parts(model):
-    file = io.BytesIO()
-    rx.save(model, file)
-    arrays = dict(np.load(io.BytesIO(file.getvalue())))
-    return arrays.pop("header").tobytes().decode(), arrays
-
-
-def loaded(header, arrays):
-    file = io.BytesIO()
-    np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
-    return rx.load(io.BytesIO(file.getvalue()))
 
 
 @pytest.fixture
@@ -60,12 +47,15 @@ def calls(monkeypatch):
         "I(b.__class__)",
         "I(f'{canary()}' + g)",
         "scale(b)",
+        "hashed(b, 1000000000)",
+        "hashed(b, levels=10**9)",
     ],
 )
 def test_an_edited_term_is_refused_at_load(term, calls):
-    header, arrays = parts(rx.Ridge.from_formula(FORMULA, FRAME))
-    with pytest.raises(ValueError, match="is damaged"):
-        loaded(header.replace('"np.sqrt(b)"', json.dumps(term)), arrays)
+    for model in (rx.Ridge.from_formula(FORMULA, FRAME), FORMAT_1 / "formula.npz"):
+        header, arrays = parts(model)
+        with pytest.raises(ValueError, match="is damaged"):
+            loaded(header.replace('"np.sqrt(b)"', json.dumps(term)), arrays)
     assert not calls
 
 
@@ -122,11 +112,12 @@ def edit(header, rng):
     return json.dumps(tree)
 
 
-@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("method", ["fit", "partial_fit", "format 1"])
 def test_random_edits_call_nothing(method, calls):
     cv = model_selection.KFold(2) if method == "fit" else "gcv"
     model = rx.RidgeCV([1.0], cv=cv, scoring="mse", formula=f"{FORMULA} + c")
-    header, arrays = parts(getattr(model, method)(FRAME))
+    old = method == "format 1"
+    header, arrays = parts(FORMAT_1 / "formula.npz" if old else getattr(model, method)(FRAME))
     rng, data, opened = random.Random(0), FRAME.assign(canary=1.0), 0
     for _ in range(200):
         try:
@@ -138,5 +129,5 @@ def test_random_edits_call_nothing(method, calls):
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 use(data)
     assert not calls
-    assert 10 < opened < 190
+    assert 5 < opened < 190
     pd.testing.assert_frame_equal(data, FRAME.assign(canary=1.0))

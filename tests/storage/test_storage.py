@@ -3,12 +3,12 @@
 import io
 import json
 import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from samples import SHAPES, SLOPES, W, X, answers, assert_same, on, problem, v, w, y, y2
+from saved import FORMAT_1, edited, loaded, parts, reloaded
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -18,12 +18,6 @@ import ridge_xp as rx
 
 pytestmark = pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
 FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=y, g=list("uvuvuvww"))
-
-
-def reloaded(model):
-    file = io.BytesIO()
-    rx.save(model, file)
-    return rx.load(io.BytesIO(file.getvalue()))
 
 
 @pytest.mark.parametrize("shape", SHAPES[2:])
@@ -58,8 +52,8 @@ def numbers(name, model):
 @pytest.mark.parametrize("name", SAVED)
 def test_round_trip_and_files_of_format_1(name):
     """The stored files were written by release 0.1.0. They must never be written again."""
-    model, file = SAVED[name](), Path(__file__).parents[1] / "format_1" / f"{name}.npz"
-    copies = reloaded(model), rx.load(file)
+    model, file = SAVED[name](), FORMAT_1 / f"{name}.npz"
+    copies = reloaded(model), rx.load(file), reloaded(rx.load(file))
     for copy in copies:
         assert type(copy) is type(model)
         assert_same(numbers(name, copy), numbers(name, model), 1e-7)
@@ -70,7 +64,8 @@ def test_round_trip_and_files_of_format_1(name):
 def test_selections_keep_their_scores_and_splitters():
     for cv in (RepeatedKFold(n_splits=2, n_repeats=2, random_state=0), [(np.arange(5), [6, 7])]):
         model = rx.RidgeCV(cv=cv).fit(X, y)
-        np.testing.assert_array_equal(reloaded(model).fit(X, y).cv_scores_, model.cv_scores_)
+        copy = reloaded(model, residuals=True)
+        np.testing.assert_array_equal(copy.fit(X, y).cv_scores_, model.cv_scores_)
     np.testing.assert_array_equal(
         reloaded(model.selection_).fold_scores, model.selection_.fold_scores
     )
@@ -89,9 +84,7 @@ def test_a_tall_sparse_model_is_reduced_first(tmp_path):
     result = rx.fit(matrix, rng.normal(size=5000))
     rx.save(result, tmp_path / "model")
     with np.load(tmp_path / "model", allow_pickle=False) as archive:
-        assert [archive[name].shape for name in archive if archive[name].size > 4000] == [
-            (5000, 1, 1)
-        ]
+        assert max(archive[name].size for name in archive) < 4000
     assert_same(answers(rx.load(tmp_path / "model"), matrix), answers(result, matrix))
 
 
@@ -119,26 +112,17 @@ def test_damage_anywhere_is_noticed_or_harmless():
     for i in range(0, len(whole), 13):
         for damaged in (whole[:i], whole[:i] + bytes([whole[i] ^ 0x55]) + whole[i + 1 :]):
             try:
-                loaded = rx.load(io.BytesIO(damaged))
+                model = rx.load(io.BytesIO(damaged))
             except ValueError as error:
                 noticed += "is damaged" in str(error)
             else:
-                np.testing.assert_allclose(loaded.coefficients, SLOPES)
+                np.testing.assert_allclose(model.coefficients, SLOPES)
     assert noticed > 1.5 * len(whole) / 13
 
 
-def edited(model, old, new):
-    file, out = io.BytesIO(), io.BytesIO()
-    rx.save(model, file)
-    arrays = dict(np.load(io.BytesIO(file.getvalue())))
-    arrays["header"] = np.frombuffer(arrays["header"].tobytes().replace(old, new), np.uint8)
-    np.savez(out, **arrays)
-    return io.BytesIO(out.getvalue())
-
-
 def test_newer_and_foreign_files(tmp_path):
-    with pytest.raises(ValueError, match=r"has format 2.*pip install --upgrade"):
-        rx.load(edited(rx.fit(X, y), b'"format": 1', b'"format": 2'))
+    with pytest.raises(ValueError, match=r"has format 3.*pip install --upgrade"):
+        edited(rx.fit(X, y), '"format": 2', '"format": 3')
     np.savez(tmp_path / "other.npz", x=X)
     with pytest.raises(ValueError, match=r"other.npz is damaged, or was not written by"):
         rx.load(tmp_path / "other.npz")
@@ -151,7 +135,7 @@ def test_newer_and_foreign_files(tmp_path):
 )
 def test_a_stored_formula_cannot_hold_code(term):
     with pytest.raises(ValueError, match="more than arithmetic"):
-        rx.load(edited(SAVED["formula"](), b'"np.sqrt(b)"', json.dumps(term).encode()))
+        edited(SAVED["formula"](), '"np.sqrt(b)"', json.dumps(term))
 
 
 def test_what_cannot_be_saved(tmp_path):
@@ -165,5 +149,20 @@ def test_what_cannot_be_saved(tmp_path):
 
 
 def test_a_formula_of_format_1_survives_a_refit():
-    model = rx.load(Path(__file__).parents[1] / "format_1" / "formula.npz")
+    model = rx.load(FORMAT_1 / "formula.npz")
     np.testing.assert_allclose(clone(model).fit(FRAME, y).coef_, model.coef_)
+
+
+def test_format_1_keeps_its_residuals_and_its_arithmetic():
+    model = rx.load(FORMAT_1 / "formula.npz")
+    for copy in (model, reloaded(model, residuals=True)):
+        np.testing.assert_allclose(copy.residuals, y - model.predict(FRAME))
+    assert not hasattr(reloaded(model), "residuals")
+    assert reloaded(model)._training.formula.legacy
+
+
+def test_the_cluster_covariance_of_format_1_is_cr1():
+    header, arrays = parts(FORMAT_1 / "selection.npz")
+    model = loaded(header.replace('"HC3"', '"cluster"'), arrays)
+    assert model.cov_type == "CR1"
+    assert "CR1" in str(model.result_.target(0).summary())

@@ -1,0 +1,161 @@
+"""The check that an object from a file is whole: its types, its shapes and its indices agree."""
+
+from collections.abc import Iterator
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from .._backend import Array, Sparse
+from ..core.covariance.base import Meat
+from ..core.fitting.model import Solver
+from ..core.structures.moments import FactoredMoments
+from ..core.structures.penalty import Penalty
+from ..core.structures.spectrum import Basis
+from ..inputs.formulas import Formula
+from ..inputs.values.header import Header
+from ..inputs.values.integers import Rounding
+from ..results.fitted import Layout
+from ..results.result import RidgeResult
+from ..results.selection import Selection
+from ..training import Training
+from .codec import as_stored
+from .formulas import require_at_most
+from .schema import SCHEMA, StoredEstimator, StoredMoments
+
+DTYPES = {"bool": np.bool, "int": np.integer, "float": np.floating}
+
+
+def require_consistent(model: object) -> None:
+    _require(model, RidgeResult | Selection | StoredMoments | StoredEstimator, "the object")
+    _Sizes().check(model)
+
+
+def _require(value: object, annotation: Any, name: str) -> None:
+    if not _conforms(value, annotation):
+        raise TypeError(f"{name} has the wrong type")
+
+
+def _conforms(value: Any, annotation: Any) -> bool:
+    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if kind is Any:
+        return True
+    if kind in (Union, UnionType):
+        return any(_conforms(value, part) for part in parts)
+    if kind is Literal:
+        return isinstance(value, str) and value in parts
+    if kind is Array:
+        return isinstance(value, np.ndarray | np.generic | Sparse)
+    if not (isinstance(value, kind) or isinstance(as_stored(value), kind)):
+        return kind is float and isinstance(value, int)
+    if kind is dict:
+        return _conforms([*value.items()], list[tuple[parts]])  # type: ignore[valid-type]
+    if kind is list or ... in parts:
+        return all(_conforms(x, parts[0]) for x in value)
+    return not parts or (len(value) == len(parts) and all(map(_conforms, value, parts)))
+
+
+@cache
+def _annotations(kind: type) -> dict[str, Any]:
+    return get_type_hints(Training.__init__ if kind is Training else kind)
+
+
+class _Sizes:
+    """The length that each letter of the schema's shapes stands for, as first met."""
+
+    def __init__(self) -> None:
+        self.lengths = {"1": 1}
+        self.batch: tuple[int, ...] | None = None
+        """The leading axes of every array, if `jax.vmap` returned the object."""
+
+    def check(self, value: Any) -> None:
+        value = as_stored(value)
+        if type(value) not in SCHEMA:
+            for item in value if type(value) is tuple else ():
+                self.check(item)
+            return
+        if isinstance(value, FactoredMoments):
+            self.lengths.pop("m", None)
+        kind: type = type(value)
+        entry, annotations = SCHEMA[kind], _annotations(kind)
+        for key, attribute in entry.attributes.items():
+            field, name = getattr(value, attribute), f"{entry.name}.{key}"
+            _require(field, annotations[attribute], name)
+            if not _conforms(field, Array):
+                self.check(field)
+            elif not self._fits(field, entry.shapes[key], key in ("gram_factor", "span")):
+                raise ValueError(f"{name} has shape {field.shape} and type {field.dtype}")
+        if not all(_rules(value, self.lengths)):
+            raise ValueError(f"the fields of {entry.name} do not fit the rest")
+
+    def _fits(self, array: Array, shapes: str, may_be_sparse: bool) -> bool:
+        options = [text.replace("()", "").split() for text in shapes.split(" or ")]
+        ndim = array.ndim - len(self.batch or ())
+        shape = next((x for x in options if len(x) == ndim), options[0])
+        kind, *axes = shape if shape and shape[0] in DTYPES else ["float", *shape]
+        if not np.issubdtype(array.dtype, DTYPES[kind]):
+            return False
+        if kind == "float" and array.dtype not in (np.float32, np.float64):
+            return False
+        if isinstance(array, Sparse) and not (may_be_sparse and _is_whole(array)):
+            return False
+        if self.batch is None:
+            self.batch = array.shape[: max(array.ndim - len(axes), 0)]
+        expected = [*self.batch]
+        for axis, length in zip(axes, array.shape[len(self.batch) :], strict=True):
+            free = axis == "_" or (axis.endswith("|1") and length == 1)
+            expected.append(length if free else self.lengths.setdefault(axis[0], length or 1))
+        if "p" in self.lengths:
+            self.lengths["q"] = 1 + self.lengths["p"]
+        return array.shape == tuple(expected)
+
+
+def _is_whole(matrix: Sparse) -> bool:
+    """Whether the vectors that centre it are both absent, or match its sides."""
+    sides = matrix.left, matrix.right
+    return all(x is None for x in sides) or all(
+        isinstance(x, np.ndarray) and x.dtype.kind == "f" and x.shape == (length,)
+        for x, length in zip(sides, matrix.shape, strict=True)
+    )
+
+
+def _rules(value: object, lengths: dict[str, int]) -> Iterator[bool]:
+    """What must hold of an object besides the types and shapes of its fields."""
+    a, k, p = (lengths.get(letter, 0) for letter in "akp")
+    match value:
+        case Training():
+            yield value.outcome is not None or not (value.moments is None or value.options is None)
+        case StoredMoments():
+            yield len(value.stack) > 0
+        case StoredEstimator(name, _, training):
+            yield isinstance(
+                training.outcome, (RidgeResult if name == "Ridge" else Selection) | None
+            )
+        case FactoredMoments():
+            yield _within(value.intercept, 1) and _within(value.rank, np.inf)
+            yield _within(value.n, np.inf)
+        case Penalty():
+            yield _within(value.free, p - 1) and _within(value.sum_to_zero, p)
+        case Basis():
+            yield (value.free is None) == (value.slot is None)
+            yield value.free is None or _within(value.slot, value.free.shape[-2] - 1)
+        case Meat():
+            yield value.matrix is not None or value.factor is not None
+        case Layout():
+            yield (value.has_alphas or a == 1) and value.solver in get_args(Solver)
+        case Header():
+            yield value.has_targets or k == 1
+            yield value.names is None or len(value.names) == p
+            yield value.target_names is None or len(value.target_names) == k
+            yield all(0 <= term.columns.start <= term.columns.stop <= p for term in value.terms)
+            fields = tuple(_annotations(Rounding).values())
+            yield all(_conforms(x, tuple[fields]) for x in value.roundings)  # type: ignore[valid-type]
+        case Formula():
+            require_at_most(value, max(p, 100))
+            yield value.legacy or len(value.widths) == len(value.terms)
+            yield value.legacy or max(sum(value.widths), 1) == p
+
+
+def _within(values: Array | None, most: float) -> bool:
+    return values is None or bool(np.all((values >= 0) & (values <= most)))

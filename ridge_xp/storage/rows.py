@@ -1,0 +1,227 @@
+"""A copy of a model that gives the same answers, and holds nothing by row.
+
+For orthogonal U, the least-squares problem `(U'R, U'rhs)` has the answers of `(R, rhs)`. Where U
+holds the left singular vectors of R, it depends on the rows only through X'X and X'y, up to signs.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from .._backend import NUMPY, Array, Sparse, first_leaf, load, tree_map
+from ..core.accuracy import equilibrate, pseudo_reciprocal
+from ..core.covariance.base import Meat
+from ..core.fitting.model import Model
+from ..core.moments.merging import merge_all
+from ..core.moments.reduction import compact
+from ..core.passes import limits
+from ..core.passes.centring import Centre
+from ..core.solvers import svd
+from ..core.structures.moments import FactoredMoments
+from ..core.structures.spectrum import Spectrum
+from ..inputs.rows.data import ROW_OPTIONS
+from ..results.moments import Moments
+from ..results.result import RidgeResult
+from ..results.selection import Selection
+from ..training import Training
+from .codec import is_estimator
+from .withheld import Withheld
+
+T = TypeVar("T")
+
+MOST_DENSIFIED = 2**27
+"""The most numbers that wide sparse rows may become, which is about 1 GB."""
+NOT_SAVED = "not saved, since it was given by row"
+"""The value of such an option. A fit refuses it, where a default would change the method."""
+
+
+def without_rows(model: Any, residuals: bool) -> Any:
+    """The copy, on the host. With `residuals`, it keeps those and the folds."""
+    if not (is_estimator(model) or isinstance(model, Moments | RidgeResult | Selection)):
+        raise TypeError(
+            f"model is a {type(model).__name__}; save takes a fitted Ridge or RidgeCV, "
+            "a RidgeResult, a Selection or Moments"
+        )
+    with NUMPY.scope():
+        return _copy(model.to_backend("numpy"), residuals)
+
+
+def _copy(model: Any, residuals: bool) -> Any:
+    if model is None:
+        return None
+    if isinstance(model, Moments):
+        merged = partial(_merged, model._layout.centred)
+        return Moments((_by_member(merged, model._state[0], 2), model._state[1]), model._layout)
+    if isinstance(model, RidgeResult):
+        state = model._state if residuals else model._state._replace(residuals=None)
+        return RidgeResult(_by_member(_model, state, 2), model._layout)
+    if isinstance(model, Selection):
+        search = model._state._replace(model=_copy(model.best, residuals)._state)
+        # With this many folds, the score of one may be the squared error of a single row.
+        if not residuals and 2 * search.losses.shape[-2] > np.min(model.best.n_samples):
+            search = search._replace(losses=np.mean(search.losses, axis=-2, keepdims=True))
+        return Selection(search, model._layout)
+    twin, old = copy(model), model._training
+    outcome, moments = _copy(old.outcome, residuals), _copy(old.moments, residuals)
+    twin._training = Training(outcome, moments, old.options, old.formula)
+    by_row = [name for name, x in model.get_params(deep=False).items() if _is_by_row(name, x)]
+    return twin if residuals else twin.set_params(**dict.fromkeys(by_row, NOT_SAVED))
+
+
+def _is_by_row(option: str, value: object) -> bool:
+    if option == "cv":
+        return isinstance(value, list | tuple | np.ndarray | Iterator) or hasattr(
+            value, "test_fold"
+        )
+    return option in ROW_OPTIONS and not isinstance(value, str | None)
+
+
+def _by_member(function: Callable[[T], T], state: T, ndim: int) -> T:
+    """Apply `function` to each member of a batch from `vmap`, whose first array has more axes."""
+    if first_leaf(state).ndim == ndim:
+        return function(state)
+    count = first_leaf(state).shape[0]
+    members = (tree_map(lambda x: x[i, ...], state) for i in range(count))  # noqa: B023
+    return tree_map(lambda *x: np.stack(x), *(_by_member(function, x, ndim) for x in members))
+
+
+def _merged(centred: bool, stack: tuple[FactoredMoments, ...]) -> tuple[FactoredMoments, ...]:
+    """One set of moments, since those of a small batch say much about its rows."""
+    moments = compact(merge_all(stack, centred))
+    if _is_too_large(moments):
+        raise MemoryError(
+            f"these moments hold sparse rows of {moments.n_features:,} columns, which are too "
+            "large to factor; save a fitted result instead, or use pickle, which keeps the rows"
+        )
+    return (_rotated(moments)[0],)
+
+
+def _model(model: Model) -> Model:
+    moments, spectrum, sandwich = model.moments, model.spectrum, model.sandwich
+    model = model._replace(kernel=None)
+    if _is_too_large(moments):
+        return _for_prediction(model)
+    moments, U = _rotated(compact(moments))
+    if spectrum is not None and U is not None:
+        spectrum = _rotated_spectrum(spectrum, U, model.moments.gram_factor, moments.gram_factor)
+    if sandwich is not None:
+        sandwich = sandwich._replace(
+            ridge=_meat(sandwich.ridge), least_squares=_meat(sandwich.least_squares)
+        )
+    return model._replace(moments=moments, spectrum=spectrum, sandwich=sandwich)
+
+
+def _is_too_large(moments: FactoredMoments) -> bool:
+    """Whether the Gram factor is rows that cannot be rotated, or only into a huge dense matrix."""
+    R = moments.gram_factor
+    m, p = R.shape
+    if m > p:
+        return not limits.can_factor(p, moments)
+    if isinstance(R, Withheld):
+        return True
+    return isinstance(R, Sparse) and (m * p > MOST_DENSIFIED or not limits.fits(9 * m * p, moments))
+
+
+def _for_prediction(model: Model) -> Model:
+    moments = model.moments
+    if not isinstance(moments.gram_factor, Withheld):
+        warnings.warn(
+            "model is too large to factor, and its training rows are never saved, so the file "
+            "will predict and score but give no inference or partial_fit; to keep those and the "
+            "rows, use pickle",
+            stacklevel=7,
+        )
+    moments = moments._replace(
+        gram_factor=cast(Array, Withheld(moments.n_features)),
+        rhs=NUMPY.zeros(1, moments.n_targets),
+        centre=_means(moments.centre),
+    )
+    return model._replace(moments=moments, spectrum=None, sandwich=None)
+
+
+def _means(centre: Centre) -> Centre:
+    """With the rounded means as the origins, which for wide data were the first row."""
+    x, y = _two_sum(centre.origin, centre.offset), _two_sum(centre.y_origin, centre.y_offset)
+    return Centre(*x, *y)
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum and its exact error, by Knuth's algorithm."""
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
+
+
+def _rotated(moments: FactoredMoments) -> tuple[FactoredMoments, Array | None]:
+    """The moments in their singular basis, and U. A Cholesky factor is unique, and has no U.
+
+    U is found on unit columns, so the rank does not depend on units. Its columns beyond the rank
+    are zero, and the part of `rhs` along them joins `rss`, as it would tell duplicate rows apart.
+    """
+    m, p = moments.gram_factor.shape
+    # The exact `merges` of a stream would give the weight of its last batch.
+    moments = moments._replace(centre=_means(moments.centre), merges=np.ceil(moments.merges))
+    if _is_cholesky(moments):
+        return moments, None
+    if m > limits.SMALL or p > limits.SMALL:
+        what = f"saving a model of {p:,} columns without its rows"
+        limits.require_memory(m * (2 * p + 5 * m), moments, what, "free some, or use pickle")
+    R, scale = load(moments.gram_factor), pseudo_reciprocal(moments.norms)
+    unit = R * scale
+    if np.isfinite(unit).all():
+        U, _, trusted = svd.from_kernel(unit @ unit.T, moments.rank, NUMPY.zeros() + 1)
+        U = U if trusted else svd.from_matrix(R, moments.norms, moments.rounding, scale).left
+    else:  # Traced code met bad values, so every answer is NaN.
+        U = np.full((m, m), np.nan)
+    rhs = U.T @ moments.rhs
+    missed = moments.rhs - U @ rhs
+    rss = moments.rss + NUMPY.column_dots(missed, missed)
+    return moments._replace(gram_factor=U.T @ R, rhs=rhs, rss=rss), U
+
+
+def _is_cholesky(moments: FactoredMoments) -> bool:
+    """Whether the factor is triangular, and each row is either empty or has a clear pivot."""
+    R = moments.gram_factor
+    if not isinstance(R, np.ndarray) or moments.is_wide or np.tril(R, -1).any():
+        return False
+    empty = ~R.any(axis=1) & ~np.any(moments.rhs, axis=1)
+    return bool(np.all(empty | (abs(R.diagonal()) > 1e-6 * moments.norms)))
+
+
+def _rotated_spectrum(spectrum: Spectrum, U: Array, rows: Array, factor: Array) -> Spectrum:
+    """The same directions, for the Gram `factor` that is `U' rows`."""
+    basis = spectrum.basis
+    if basis.span is rows:
+        basis = basis._replace(span=factor, mix=U.T @ basis.mix)
+    else:  # This span may hold the rows as well, so it is multiplied out.
+        basis = basis._replace(span=basis.mix.T @ basis.span, mix=NUMPY.eye(basis.mix.shape[1]))
+    return spectrum._replace(left=U.T @ spectrum.left, basis=basis)
+
+
+def _meat(meat: Meat) -> Meat:
+    """One factor of all of M, in place of the scores of single rows.
+
+    M itself is never formed, since the squares of those scores would swamp the rest.
+    """
+    if meat.factor is None:
+        return meat
+    a, k, m, r = meat.factor.shape
+    factor = np.full((a, k, min(m, r) if meat.matrix is None else r, r), np.nan)
+    for fit in np.ndindex(a, k):
+        parts = [x[fit] for x in (meat.factor, meat.matrix) if x is not None]
+        if all(np.isfinite(x).all() for x in parts):
+            triangle = np.linalg.qr(np.concatenate([parts[0], *map(_root, parts[1:])]), "r")
+            factor[fit] = np.linalg.svd(triangle, full_matrices=False).U.T @ triangle
+    return Meat(None, factor)
+
+
+def _root(matrix: Array) -> Array:
+    """F with `F'F = matrix`, which is semidefinite. Each entry keeps its accuracy."""
+    norms = np.sqrt(np.diagonal(matrix))
+    values, vectors = np.linalg.eigh(equilibrate(matrix, norms)[0])
+    root: Array = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * norms
+    return root

@@ -1,0 +1,190 @@
+"""Format 2: the name in a file of each type and field, and the shape of each array.
+
+A field is written `"name in the file": "attribute"`, and an array's adds `": shape"`. So renaming
+an attribute changes one line here and no file. A field that a file lacks takes its default.
+
+A shape may start with `int` or `bool`, and is otherwise of floats. Its letters are a alphas,
+k targets, p features, q = 1 + p, m rows of the Gram factor, r directions, s spanning rows and
+g grid points. `a|1` may also be 1, `_` is any length, and `or` joins shapes. An array with no
+shape given is one number. Every field is also held to its annotation.
+"""
+
+from typing import Any, NamedTuple
+
+from .._backend import Array
+from ..core.covariance.base import Meat, Sandwich
+from ..core.fitting.model import Model
+from ..core.passes.centring import Centre
+from ..core.selection.search import Search
+from ..core.structures.moments import FactoredMoments
+from ..core.structures.penalty import Penalty
+from ..core.structures.spectrum import Basis, Spectrum
+from ..inputs.formulas import Formula
+from ..inputs.values.header import Header, Term
+from ..results.fitted import Layout
+from ..results.moments import MomentsLayout
+from ..results.result import RidgeResult
+from ..results.selection import Selection, SelectionLayout
+from ..training import Training
+
+FORMAT = 2
+
+
+class StoredMoments(NamedTuple):
+    """The parts of `Moments`."""
+
+    stack: tuple[FactoredMoments, ...]
+    ok: Array | None
+    layout: MomentsLayout
+
+
+class StoredEstimator(NamedTuple):
+    """The parts of an estimator. Its options have their public names."""
+
+    name: str
+    options: dict[str, Any]
+    training: Training
+
+
+class Entry:
+    """The name of a type in a file, and the attribute and shape of each of its fields."""
+
+    def __init__(self, name: str, /, **fields: str) -> None:
+        self.name = name
+        self.attributes = {key: text.partition(":")[0] for key, text in fields.items()}
+        self.shapes = {key: text.partition(":")[2] for key, text in fields.items()}
+
+
+SCHEMA: dict[type, Entry] = {
+    StoredEstimator: Entry("estimator", name="name", options="options", training="training"),
+    Training: Entry(
+        "training",
+        outcome="outcome",
+        moments="moments",
+        options="options",
+        formula="formula",
+    ),
+    RidgeResult: Entry("result", model="_state", layout="_layout"),
+    Selection: Entry("selection", search="_state", layout="_layout"),
+    StoredMoments: Entry("moments", parts="stack", ok="ok: bool", layout="layout"),
+    Search: Entry("search", alphas="alphas: g", losses="losses: g _ k", model="model"),
+    Model: Entry(
+        "model",
+        coefficients="coef: a k p",
+        alpha="alpha: a k|1",
+        moments="moments",
+        penalty="penalty",
+        spectrum="spectrum",
+        sigma2="sigma2: k|1",
+        sandwich="sandwich",
+        residuals="residuals: _ a k",
+        ok="ok: bool a 1",
+    ),
+    FactoredMoments: Entry(
+        "factored_moments",
+        gram_factor="gram_factor: m p",
+        rhs="rhs: m k",
+        rss="rss: k",
+        rank="rank: int",
+        norms="norms: p",
+        means="centre",
+        intercept="intercept",
+        n_samples="n: int",
+        weight="weight",
+        log_weight="log_weight",
+        tss="tss: k",
+        y_mean="y_mean: k",
+        merges="merges",
+    ),
+    Centre: Entry(
+        "means",
+        x_high="origin: p",
+        x_low="offset: p",
+        y_high="y_origin: k",
+        y_low="y_offset: k",
+    ),
+    Penalty: Entry(
+        "penalty",
+        factor="factor: p",
+        free="free: int _",
+        sum_to_zero="sum_to_zero: int _ p",
+    ),
+    Spectrum: Entry(
+        "spectrum",
+        eigenvalues="eigenvalues: r",
+        present="present: r",
+        coordinates="coordinates: k r",
+        rss="rss: k",
+        df="df",
+        log_det="log_det",
+        left="left: m r",
+        basis="basis",
+    ),
+    Basis: Entry(
+        "basis",
+        scale="scale: p",
+        span="span: s p",
+        mix="mix: s r",
+        free="free: _ r",
+        slot="slot: int p",
+    ),
+    Sandwich: Entry(
+        "sandwich",
+        ridge="ridge",
+        least_squares="least_squares",
+        df="df: () or q",
+        unsupported="unsupported: _ r",
+    ),
+    Meat: Entry("meat", matrix="matrix: a|1 k|1 r r", factor="factor: a|1 k|1 _ r"),
+    Layout: Entry(
+        "result_layout",
+        header="header",
+        has_alphas="has_alphas",
+        intercept="intercept",
+        solver="solver",
+        covariance="covariance",
+        formula="formula",
+    ),
+    SelectionLayout: Entry(
+        "selection_layout", best="best", criterion="criterion", per_target="per_target"
+    ),
+    MomentsLayout: Entry("moments_layout", header="header", centred="centred"),
+    Header: Entry(
+        "header",
+        has_targets="has_targets",
+        single_precision="single_precision",
+        feature_names="names",
+        target_names="target_names",
+        frame="frame",
+        response="response",
+        roundings="roundings",
+        terms="terms",
+    ),
+    Term: Entry("term", name="name", columns="columns"),
+    Formula: Entry(
+        "formula",
+        text="text",
+        response="response",
+        terms="terms",
+        intercept="intercept",
+        variables="variables",
+        transforms="transforms",
+        levels="levels",
+        orders="orders",
+        widths="widths",
+        legacy="legacy",
+    ),
+}
+
+NOT_STORED: dict[type, tuple[str, ...]] = {
+    Model: ("kernel",),
+    FactoredMoments: ("d_xty",),
+    Spectrum: ("tangents",),
+}
+"""Derivatives, and what is computed again when it is needed. They load as None."""
+
+ESTIMATORS = ("Ridge", "RidgeCV")
+SPLITTERS = {"KFold", "LeaveOneOut", "LeavePOut", "RepeatedKFold", "ShuffleSplit"}
+SPLITTERS |= {"GroupKFold", "GroupShuffleSplit", "LeaveOneGroupOut", "LeavePGroupsOut"}
+SPLITTERS |= {"RepeatedStratifiedKFold", "StratifiedGroupKFold", "StratifiedKFold"}
+SPLITTERS |= {"PredefinedSplit", "StratifiedShuffleSplit", "TimeSeriesSplit"}
