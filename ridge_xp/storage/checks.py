@@ -128,10 +128,13 @@ def _rules(value: object, lengths: dict[str, int]) -> Iterator[bool]:
             yield value.outcome is not None or not (value.moments is None or value.options is None)
         case StoredMoments():
             yield len(value.stack) > 0
-        case StoredEstimator(name, _, training):
+        case StoredEstimator(name, options, training):
             yield isinstance(
                 training.outcome, (RidgeResult if name == "Ridge" else Selection) | None
             )
+            if training.options is not None:
+                yield training.options.keys() <= options.keys()
+                yield ("alpha" if name == "Ridge" else "alphas") in training.options
         case FactoredMoments():
             yield _within(value.intercept, 1) and _within(value.rank, np.inf)
             yield _within(value.n, np.inf)
@@ -152,6 +155,7 @@ def _rules(value: object, lengths: dict[str, int]) -> Iterator[bool]:
             fields = tuple(_annotations(Rounding).values())
             yield all(_conforms(x, tuple[fields]) for x in value.roundings)  # type: ignore[valid-type]
         case Formula():
+            yield all(value.terms) and all(type(x) is dict for x in value.transforms.values())
             require_at_most(value, max(p, 100))
             yield value.legacy or len(value.widths) == len(value.terms)
             yield value.legacy or max(sum(value.widths), 1) == p

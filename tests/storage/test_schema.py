@@ -77,12 +77,18 @@ def test_an_array_of_the_wrong_shape_or_type_is_refused(file):
         ('"Ridge"', '"RidgeCV"'),
         ('"widths": [2', '"widths": [3'),
         ("poly(a, 2)", "poly(a, 2000000000)"),
+        ('{"type": "tuple", "value": ["np.exp(c)", "python"]}', ""),
         ('"format": 2', '"format": 0'),
     ],
 )
 def test_a_damaged_header_is_refused(old, new):
     with pytest.raises(ValueError, match="is damaged"):
         edited(FORMAT_2 / "formula.npz", old, new)
+
+
+def test_a_pending_solve_without_its_alpha_is_refused():
+    with pytest.raises(ValueError, match="is damaged"):
+        edited(FORMAT_2 / "unsolved.npz", '["alpha", 1.0], ', "")
 
 
 def test_a_column_number_out_of_range_is_refused():
