@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from samples import X, batches, w, y, y2
+from statsmodels.api import OLS
 
 import ridge_xp as rx
 import ridge_xp.plot
@@ -193,3 +194,54 @@ def test_masked_labels_are_missing():
     for source in (rows, {"X": [rows]}, rows | {"X": da.from_array(X, 4)}):
         with pytest.raises(ValueError, match="clusters is missing at row 2"):
             rx.fit(**source, cov_type="cluster")
+
+
+ODD_NAMES = ["a", "a b", "a - b", "f(x, y)[1]", "2", "µ=", "e5"]
+ODD = pd.DataFrame(np.random.default_rng(3).normal(size=(30, 8)), columns=[*ODD_NAMES, "y"])
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "values"),
+    [
+        ("a = a b", [{"a": 1, "a b": -1}], 0),
+        ("a - b", [{"a - b": 1}], 0),
+        ("2", [{"2": 1}], 0),
+        ("a+2*a b=1, e5 == 2", [{"a": 1, "a b": 2}, {"e5": 1}], [1, 2]),
+        (["a", "f(x, y)[1] = -1e-1"], [{"a": 1}, {"f(x, y)[1]": 1}], [0, -0.1]),
+        ("(a - `2`) / 4 + 1 = intercept * 2", [{"a": 0.25, "2": -0.25, "intercept": -2}], -1),
+        ("a = µ= = 3", [{"a": 1}, {"µ=": 1}], 3),
+    ],
+)
+def test_hypotheses_as_text(text, rows, values):
+    result = rx.fit(ODD[ODD_NAMES], ODD["y"])
+    found, expected = result.wald_test(text), result.wald_test(rows, values)
+    np.testing.assert_allclose(found.statistic, expected.statistic)
+    np.testing.assert_allclose(found.p_value, expected.p_value)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.integers(-3, 3).filter(bool), min_size=13, max_size=13))
+def test_text_for_an_array_is_what_statsmodels_reads(numbers):
+    X, y = np.random.default_rng(0).normal(size=(40, 11)), np.arange(40.0)
+    names = ["intercept", *(f"x{j}" for j in range(11))]
+    text = " + ".join(map("{} * {}".format, numbers, names)) + f" = {numbers[-1]}, x1 = x10"
+    expected = OLS(y, pd.DataFrame(np.c_[np.ones(40), X], columns=names)).fit()
+    found = rx.fit(X, y).wald_test(text)
+    np.testing.assert_allclose(found.p_value, expected.f_test(text).pvalue)
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "message"),
+    [
+        ("a = ab", 0, "names 'ab', which is not a feature"),
+        ("__import__('os')", 0, "not a feature"),
+        *((x, 0, "linear equation") for x in ("", "a =", "a * e5", "a / 0", "1 = 1", "a e5", "a,")),
+        ("a ** 2", 0, "linear equation"),
+        ("a = 1e999", 0, "linear equation"),
+        ("(" * 500 + "a" + ")" * 500, 0, "linear equation"),
+        ("a = 1", 2, "right side in one place"),
+    ],
+)
+def test_bad_hypotheses_as_text(text, value, message):
+    with pytest.raises(ValueError, match=message):
+        rx.fit(ODD[ODD_NAMES], ODD["y"]).wald_test(text, value)

@@ -2,12 +2,13 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
-from ..._backend import Array, DType, library_of, tree_map
+from ..._backend import Array, DType, Sparse, library_of, tree_map
 from ..accuracy import both_ok
 from ..covariance.base import Covariance, Sandwich
 from ..factorization.factorization import Factorization
 from ..moments.batches import Batches
-from ..moments.reduction import reduce_rows
+from ..moments.reduction import compact, reduce_rows
+from ..passes.limits import require_memory
 from ..passes.rows import Rows
 from ..structures.moments import FactoredMoments, Reduction
 from ..structures.penalty import Penalty
@@ -53,11 +54,16 @@ class Problem(NamedTuple):
             return self.rows.reduction(self.intercept)
         return reduce_rows(self.rows, dtype, self.intercept)
 
-    def prepare(self, reduction: Reduction) -> Prepared:
-        """The penalty for these moments, which may be those of only some of the rows."""
+    def prepare(self, reduction: Reduction, keep_sparse: bool = False) -> Prepared:
+        """The constrained moments, which may be those of only some rows, and their penalty.
+
+        With `keep_sparse` the moments stay those of X, and the solver must apply the constraints.
+        """
         moments, gram, ok = reduction
         library = library_of(moments)
         xp = library.xp
+        if self.penalty.sum_to_zero is not None and not keep_sparse:
+            moments, gram = constrained(moments, self.penalty), None
         penalty = self.penalty.standardized(moments) if self.standardize else self.penalty
         if library.is_traced(penalty.factor):
             ok = both_ok(ok, xp.all(xp.isfinite(penalty.factor)))
@@ -68,6 +74,17 @@ class Problem(NamedTuple):
             moments = moments._replace(gram_factor=gram_factor, norms=norms)
             penalty = penalty._replace(factor=factor)
         return Prepared(moments, penalty, gram, ok)
+
+
+def constrained(moments: FactoredMoments, penalty: Penalty) -> FactoredMoments:
+    """`penalty.constrained`, after making sparse rows small if it would fill them in."""
+    if isinstance(moments.gram_factor, Sparse) and penalty.changes(moments):
+        size, p = min(moments.gram_factor.shape), moments.n_features
+        what = f"an interaction with a category, among {p:,} columns,"
+        cure = "write C(column, spans_intercept=False) for that category, or merge its rare levels"
+        require_memory(4 * size * p, moments, what, cure)
+        moments = compact(moments)
+    return penalty.constrained(moments)
 
 
 class Model(NamedTuple):

@@ -22,6 +22,7 @@ from ..passes import limits
 from ..passes.centring import weigh
 from ..passes.rows import Rows
 from ..structures.moments import Reduction
+from ..structures.penalty import Penalty
 from .base import Losses
 from .folds import CrossValidation, FoldScores
 from .scoring import Scoring
@@ -85,7 +86,7 @@ class RowFolds(CrossValidation):
             if rows.weight is not None:
                 X = weigh(X, 1 / safe_divisor(library.promote(rows.weight)))
             self.rows = rows._replace(X=X)
-            problem = problem._replace(penalty=problem.penalty._replace(factor=None))
+            problem = problem._replace(penalty=Penalty())
         return super().losses(problem, factorization)
 
     def fold(self, problem: Problem, number: int) -> FoldScores:

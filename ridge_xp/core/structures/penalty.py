@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..._backend import Array, library_of, load
-from ..accuracy import pseudo_reciprocal
+from ..accuracy import pseudo_reciprocal, safe_divisor
 from .moments import FactoredMoments
 
 
@@ -15,44 +15,74 @@ class Penalty(NamedTuple):
     sum_to_zero: Array | None = None
     """(m, p) codes. In each row, the coefficients that share a positive code sum to zero.
 
-    Codes are at most p. The rows' projections must commute with each other and with F.
+    A group's code is one more than the number of its first column. The groups of a formula's term
+    run along the axes of a grid of columns, so their projections commute. F is constant on each.
     """
 
     def constrain(self, vectors: Array) -> Array:
         """(rows, p) `vectors` times P, the orthogonal projection onto the allowed coefficients."""
         if self.sum_to_zero is None:
             return vectors
-        library = library_of(self.sum_to_zero)
         columns = load(vectors).T
-        for i in range(self.sum_to_zero.shape[0]):
-            codes = self.sum_to_zero[i, :]
-            sums = library.segment_sum(columns, self._shares(codes), codes, codes.shape[0] + 1)
-            columns = columns - library.take_rows(sums, codes)
+        for codes in self._code_rows():
+            columns = columns - _group_means(columns, codes)
         return columns.T
 
-    def _shares(self, codes: Array) -> Array:
-        """(p,): one over the size of each coefficient's group, and 0 if it is in none."""
-        library = library_of(codes)
-        members = library.promote(codes > 0)
-        sizes = library.segment_sum(members[:, None], members, codes, codes.shape[0] + 1)
-        return pseudo_reciprocal(library.take_rows(sizes, codes)[:, 0])
+    def _code_rows(self) -> list[Array]:
+        codes = self.sum_to_zero
+        return [] if codes is None else [codes[i, :] for i in range(codes.shape[0])]
+
+    def pooled(self, values: Array) -> Array:
+        """(p,): `values`, averaged over each set of columns that the constraints tie together."""
+        xp = library_of(values).xp
+        for codes in self._code_rows():
+            values = xp.where(codes > 0, _group_means(values[:, None], codes)[:, 0], values)
+        return values
 
     def freedom(self, moments: FactoredMoments) -> Array:
         """(p,): the diagonal of P, whose sum is the number of independent coefficients."""
-        diagonal, groups = library_of(moments).xp.ones_like(moments.norms), self.sum_to_zero
-        for codes in () if groups is None else library_of(groups).xp.unstack(groups):
-            diagonal = diagonal * (1 - self._shares(codes))
-        return diagonal
+        library, codes = library_of(moments), self.sum_to_zero
+        xp = library.xp
+        if codes is None:
+            return xp.ones_like(moments.norms)
+        # It is the same for columns that are tied together, so P is applied to the first of each.
+        own = library.arange(moments.n_features) + 1
+        first = library.promote(xp.all((codes == 0) | (codes == own), axis=0))
+        return self.pooled(first * self.constrain(first[None, :])[0, :]) / self.pooled(first)
+
+    def changes(self, moments: FactoredMoments) -> bool:
+        """Whether X P may differ from X. It does not for main effects beside an intercept."""
+        if self.sum_to_zero is None:
+            return False
+        library, sizes = library_of(moments), self.pooled(moments.norms)
+        # Sines of distinct integers have no linear relation, so no two groups can cancel.
+        probe = library.xp.sin(library.promote(library.arange(moments.n_features) + 1))
+        probe = (probe * pseudo_reciprocal(sizes))[None, :]
+        image = moments.gram_factor @ (probe - self.constrain(probe)).T
+        return not library.known(library.xp.sum(image**2) < library.eps(image.dtype) ** 1.5)
 
     def constrained(self, moments: FactoredMoments) -> FactoredMoments:
         """The moments of X P. Their solutions obey the constraints, and so also apply to X."""
-        if self.sum_to_zero is None:
+        if not self.changes(moments):
             return moments
-        return moments.transformed(self.constrain)
+        library = library_of(moments)
+        xp = library.xp
+        # A column that cancels to rounding error must be exactly 0, as a constant one is.
+        noise = library.eps(moments.norms.dtype) ** 0.75 * self.pooled(moments.norms)
+        moments = moments.transformed(self.constrain)
+        varies = library.promote(moments.norms > noise)
+        moments = moments.transformed(lambda rows: rows * varies)
+        most = xp.astype(xp.round(xp.sum(self.freedom(moments))), moments.rank.dtype)
+        return moments._replace(rank=xp.minimum(moments.rank, most))
 
     def standardized(self, moments: FactoredMoments) -> "Penalty":
-        """With each factor multiplied by the weighted variance of its column."""
+        """With each factor multiplied by the weighted variance of its column of X P.
+
+        Columns that are tied together share the mean variance of an orthonormal basis for them.
+        """
         variance = moments.norms**2 / moments.weight
+        if self.sum_to_zero is not None:
+            variance = self.pooled(variance) / safe_divisor(self.freedom(moments))
         return self._replace(factor=variance if self.factor is None else self.factor * variance)
 
     def prior_variance(self, moments: FactoredMoments) -> Array:
@@ -60,3 +90,11 @@ class Penalty(NamedTuple):
         if self.factor is None:
             return library_of(moments).xp.ones_like(moments.norms)
         return pseudo_reciprocal(self.factor)
+
+
+def _group_means(values: Array, codes: Array) -> Array:
+    """(p, m): the mean of the rows of `values` that share each row's code, and 0 for code 0."""
+    library, count = library_of(codes), codes.shape[0] + 1
+    counted = library.xp.concat([library.zeros(codes.shape[0], 1) + 1, values], axis=1)
+    sums = library.segment_sum(counted, library.promote(codes > 0), codes, count)
+    return library.take_rows(sums[:, 1:] / safe_divisor(sums[:, :1]), codes)

@@ -1,19 +1,20 @@
-"""The `penalty_factor` argument."""
+"""The `penalty_factor` argument, and the constraints of a formula's terms."""
 
 from typing import Any
 
 import numpy as np
 
-from ..._backend import Library
+from ..._backend import Array, Library
 from ...core.structures.penalty import Penalty
 from ..values.arrays import parameter
-from ..values.header import Header
+from ..values.header import Header, Term
 from ..values.names import by_name, feature_axis
 
 
 def read_penalty(value: Any, library: Library, p: int, header: Header) -> Penalty:
+    codes = constraint_codes(header.terms, p, library)
     if value is None:
-        return Penalty()
+        return Penalty(sum_to_zero=codes)
     features = feature_axis(header, p, 1.0)
     factor = parameter(by_name(value, "penalty_factor", features), "penalty_factor", library)
     if tuple(factor.shape) != (p,):
@@ -21,7 +22,40 @@ def read_penalty(value: Any, library: Library, p: int, header: Header) -> Penalt
             f"penalty_factor has shape {tuple(factor.shape)} but X has {p} columns; "
             "pass one value for each column"
         )
+    if codes is not None:
+        factor = _equal_by_level(factor, codes, header.terms, library)
     if library.is_traced(factor):
-        return Penalty(factor, library.arange(p))
+        return Penalty(factor, library.arange(p), codes)
     free = np.flatnonzero(library.to_host(factor) == 0)
-    return Penalty(factor, library.asarray(free) if len(free) else None)
+    return Penalty(factor, library.asarray(free) if len(free) else None, codes)
+
+
+def constraint_codes(terms: tuple[Term, ...], p: int, library: Library) -> Array | None:
+    """The codes of `Penalty.sum_to_zero`."""
+    count = max((len(term.sum_to_zero) for term in terms), default=0)
+    if count == 0:
+        return None
+    codes = np.zeros((count, p), np.intp)
+    for term in terms:
+        grid = np.reshape(np.array(term.columns, np.intp), term.shape, order="F")
+        for row, axes in zip(codes, term.sum_to_zero, strict=False):
+            row[grid] = grid.min(axes, keepdims=True) + 1
+    return library.asarray(codes)
+
+
+def _equal_by_level(
+    factor: Array, codes: Array, terms: tuple[Term, ...], library: Library
+) -> Array:
+    """The factors, which must be equal within each group. Traced ones that are not become NaN."""
+    xp = library.xp
+    first = xp.take(factor, xp.reshape(xp.clip(codes - 1, 0, None), (-1,)))
+    unequal = xp.any((codes > 0) & (xp.reshape(first, codes.shape) != factor), axis=0)
+    if library.known(xp.any(unequal)):
+        column = int(np.argmax(library.to_host(unequal)))
+        name = next(term.name for term in terms if column in term.columns)
+        raise ValueError(
+            f"penalty_factor differs between the levels of {name!r}, whose coefficients sum to "
+            f"zero; give the whole term one factor, as in {{{name!r}: 0}}, or choose a coding "
+            "such as C(column, contr.treatment(baseline)), whose columns may each have their own"
+        )
+    return xp.where(unequal, xp.nan, factor)

@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from ..._backend import HostArray
+
 
 def as_frame(data: Any) -> Any:
     """A narwhals frame."""
     import narwhals as nw
 
+    if isinstance(data, nw.DataFrame):
+        return data
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise TypeError(
@@ -39,8 +43,19 @@ def read_column(frame: Any, label: Any, name: str) -> Any:
 
 def require_present(column: Any, name: str) -> None:
     if column.hasnans:
-        row = int(np.argmax(column.isna()))
+        row = column.isna().idxmax()
         raise ValueError(f"{name} is missing at row {row}; drop or fill such rows first")
+
+
+def complete_rows(frame: Any, names: set[str], used: HostArray) -> HostArray:
+    """(n,): whether each row has a value in all these columns, as every `used` row must."""
+    complete = np.ones(len(used), bool)
+    for label in frame.columns:
+        if str(label) in names:
+            column = _series(frame.get_column(label)).reset_index(drop=True)
+            require_present(column[used], f"column {str(label)!r}")
+            complete &= column.notna().to_numpy()
+    return complete
 
 
 def _series(column: Any) -> Any:

@@ -1,24 +1,46 @@
 """Applying the allowed operations to the columns of one frame, with arithmetic in floats."""
 
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from ..._backend import HostArray
 from ..values.integers import require_harmless_as_float
 from .columns import as_frame, decoded, holds_labels, read_column
-from .levels import as_level, positions
+from .levels import Level, as_level, positions
 from .operations import FUNCTIONS, Operation
 
-if TYPE_CHECKING:
-    from .formula import Formula
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Learnt:
+    """What a formula remembers of the data of its fit, as plain values."""
+
+    variables: dict[str, bool] = field(default_factory=dict)
+    """The columns in use, and whether each holds labels."""
+    transforms: dict[str, Any] = field(default_factory=dict)
+    """The state of each call such as `scale(x)`, by its text."""
+    levels: dict[str, list[Level]] = field(default_factory=dict)
+    """The levels of each categorical factor, by its text, in the order of their columns."""
+    absent: dict[str, list[Level]] = field(default_factory=dict)
+    """Its other levels: those that a categorical declared, or that only rows of weight 0 had."""
+    orders: dict[str, list[Level]] = field(default_factory=dict)
+    """All the declared levels of each ordered column that is in an inequality."""
+    legacy: bool = False
+    """Whether release 0.1.0 fitted it, whose arithmetic left booleans as they were, and which
+    had neither codings nor constraints."""
 
 
 class Scope:
     """A frame under a formula. While `learning`, what the formula must remember is added to it."""
 
-    def __init__(self, formula: "Formula", data: Any, learning: bool = False) -> None:
-        self.formula, self.frame, self.learning = formula, as_frame(data), learning
+    def __init__(
+        self, formula: Learnt, frame: Any, learning: bool, fitted: HostArray | None = None
+    ) -> None:
+        self.formula, self.frame, self.learning = formula, as_frame(frame), learning
+        self.fitted = np.ones(len(self.frame), bool) if fitted is None else fitted
+        """(n,): whether each row has a part in a fit."""
         self.labels = {str(label): label for label in self.frame.columns}
         self.columns: dict[str, Any] = {}
 

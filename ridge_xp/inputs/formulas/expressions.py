@@ -157,10 +157,15 @@ def _option(node: ast.expr, name: str) -> Expression:
             known = kind in allowed.TYPES and not isinstance(node, ast.Call)
             return _constant(allowed.TYPES[kind]) if known else _refuse(node)
         case _ if name == "contrasts" and head in allowed.CONTRASTS:
-            if isinstance(node, ast.Call):
-                for argument in [*node.args, *(x.value for x in node.keywords)]:
-                    _option(argument, "values")
-            return _constant(None)  # Every level gets a column, whatever the coding.
+            call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+            args = [_option(x, "values") for x in call.args]
+            keywords = {x.arg or _refuse(node): _option(x.value, "values") for x in call.keywords}
+
+            def coding(scope: Scope) -> Any:
+                given = {key: x.evaluate(scope) for key, x in keywords.items()}
+                return allowed.named_coding(head)(*(x.evaluate(scope) for x in args), **given)
+
+            return Expression(lambda scope: None if scope.formula.legacy else coding(scope))
         case ast.List(items) | ast.Tuple(items) | ast.Set(items) if name in allowed.LIST_OPTIONS:
             parts = [_option(item, name) for item in items]
             container = tuple if name == "pat" else list

@@ -1,17 +1,19 @@
 """A fitted formula, and X and y for a frame under it."""
 
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from ..._backend import NUMPY, find_library
+from ..._backend import NUMPY, HostArray, find_library
+from ..rows.data import require_weight
 from ..values.arrays import as_array
 from ..values.frames import Table, read_table
-from .columns import as_frame
-from .evaluation import Scope
-from .levels import Level
-from .matrix import side_by_side, term_blocks
+from ..values.header import Term
+from .columns import as_frame, complete_rows
+from .evaluation import Learnt, Scope
+from .matrix import Block, side_by_side, term_blocks
 from .terms import Terms, columns_of, read_terms
 
 NO_FEATURE = "(none)"
@@ -19,7 +21,7 @@ NO_FEATURE = "(none)"
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class Formula(Learnt):
     """A formula's terms, with what they learnt from the data, as plain values."""
 
     text: str
@@ -27,26 +29,22 @@ class Formula:
     """Empty if the data of the fit had none, so that y must always be given."""
     terms: Terms
     intercept: bool
-    variables: dict[str, bool] = field(default_factory=dict)
-    """The columns in use, and whether each holds labels."""
-    transforms: dict[str, Any] = field(default_factory=dict)
-    """The state of each call such as `scale(x)`, by its text."""
-    levels: dict[str, list[Level]] = field(default_factory=dict)
-    """The levels of each categorical factor, by its text, in the order of their columns."""
-    orders: dict[str, list[Level]] = field(default_factory=dict)
-    """All the declared levels of each ordered column that is in an inequality."""
     widths: list[int] = field(default_factory=list)
     """The number of columns of each term. It is empty if `legacy`."""
-    legacy: bool = False
-    """Whether release 0.1.0 fitted it, whose arithmetic left booleans as they were."""
+    fit_intercept: bool = True
+    """The estimator's option, which can remove the intercept from the margins of the terms."""
 
-    def design(self, data: Any) -> Any:
-        """The columns for a raw frame. An array is taken to be those columns already."""
+    def design(self, data: Any, weight: Any = None, fitting: bool = False) -> Any:
+        """The columns for a raw frame. An array is taken to be those columns already.
+
+        Rows of `weight` 0 may have missing values. When `fitting`, the others must have levels
+        that have a column.
+        """
         if isinstance(data, Table) or find_library(data) is not None:
             return data
-        return _design(Scope(self, data))
+        return _design(self, data, weight, fitting)
 
-    def targets(self, data: Any, y: Any, scoring: bool = False) -> Any:
+    def targets(self, data: Any, y: Any, weight: Any = None, scoring: bool = False) -> Any:
         """The response in `data`, or else `y`. If there are both, they must agree.
 
         When `scoring`, y replaces a response that is a plain column, which tools such as
@@ -60,7 +58,7 @@ class Formula:
                 f"the formula {self.text!r} was given no response; pass y, or write it as "
                 "'y ~ x + C(group)' and fit it to data with that column"
             )
-        response = _response(Scope(self, data))
+        response = _response(self, data, weight)
         if y is not None and not _agree(response, y):
             raise ValueError(
                 f"y differs from the response of the formula {self.text!r} in the data; leave y "
@@ -74,34 +72,75 @@ class Formula:
         return columns_of(self.response) <= set(map(str, as_frame(data).columns))
 
 
-def read_formula(text: str, data: Any, y: Any = None) -> tuple[Formula, Table, Any]:
+def read_formula(
+    text: str, data: Any, y: Any = None, weight: Any = None, fit_intercept: bool = True
+) -> tuple[Formula, Table, Any]:
     """The formula fitted to `data`, then X and y."""
-    columns = [str(label) for label in as_frame(data).columns]
+    data = as_frame(data)
+    columns = [str(label) for label in data.columns]
     response, terms, intercept = read_terms(text, columns)
     if y is not None and not columns_of(response) <= set(columns):
         response = []
-    formula = Formula(text, response, terms, intercept)
-    scope = Scope(formula, data, learning=True)
-    if len(scope.frame) == 0:
+    formula = Formula(text, response, terms, intercept, fit_intercept=fit_intercept)
+    if len(data) == 0:
         raise ValueError("the data has no rows for the formula to learn from; pass at least one")
-    X, found = _design(scope), _response(scope) if response else None
-    return formula, X, found if y is None and response else formula.targets(data, y)
+    X = _design(formula, data, weight, True, learning=True)
+    found = _response(formula, data, weight, learning=True) if response else None
+    return formula, X, found if y is None and response else formula.targets(data, y, weight)
 
 
-def _design(scope: Scope) -> Table:
+def _used_rows(weight: Any, n: int) -> HostArray:
+    """(n,): whether each weight is other than 0. The fit checks the weights and reports faults."""
+    if weight is not None and not np.isscalar(weight):
+        values = as_array(read_table(weight, "sample_weight").values, "sample_weight")
+        library = find_library(values) or NUMPY
+        if values.shape == (n,) and not library.is_traced(values):
+            return np.asarray(library.to_host(values) != 0)
+    return np.ones(n, bool)
+
+
+def _blocks(
+    formula: Formula, terms: Terms, data: Any, weight: Any, fitting: bool, learning: bool
+) -> list[Block]:
+    """A block for each term, with NaN in the rows of weight 0 that have a missing value."""
+    frame, intercept = as_frame(data), formula.intercept and formula.fit_intercept
+    used = _used_rows(weight, len(frame))
+    if learning:
+        require_weight(bool(used.any()))
+    complete = used if used.all() else complete_rows(frame, columns_of(terms), used)
+    if complete.all():
+        return term_blocks(terms, Scope(formula, frame, learning, used & fitting), intercept)
+    scope = Scope(formula, frame[np.flatnonzero(complete)], learning, used[complete] & fitting)
+    return [block.spread(complete) for block in term_blocks(terms, scope, intercept)]
+
+
+def _design(
+    formula: Formula, data: Any, weight: Any, fitting: bool, learning: bool = False
+) -> Table:
     import narwhals as nw
 
-    frame, blocks = scope.frame, term_blocks(scope.formula.terms, scope)
-    if scope.learning:
-        scope.formula.widths.extend(len(block.names) for block in blocks)
-    names = tuple(name for block in blocks for name in block.names) or (NO_FEATURE,)
-    values = side_by_side(blocks, True) if blocks else np.zeros((len(frame), 1))
-    return Table(values, names, nw.maybe_get_index(frame), frame.implementation.value)
+    frame = as_frame(data)
+    blocks = _blocks(formula, formula.terms, frame, weight, fitting, learning)
+    widths = [len(block.names) for block in blocks]
+    if learning:
+        formula.widths.extend(widths)
+    terms = tuple(
+        Term(
+            ":".join(text for text, _ in term),
+            range(end - len(x.names), end),
+            x.shape,
+            x.sum_to_zero,
+        )
+        for term, x, end in zip(formula.terms, blocks, accumulate(widths), strict=True)
+    )
+    names = tuple(name for block in blocks for name in block.names)
+    values = side_by_side(blocks, True) if names else np.zeros((len(frame), 1))
+    index, kind = nw.maybe_get_index(frame), frame.implementation.value
+    return Table(values, names or (NO_FEATURE,), index, kind, terms=terms)
 
 
-def _response(scope: Scope) -> Table:
-    formula = scope.formula
-    blocks = term_blocks(formula.response, scope)
+def _response(formula: Formula, data: Any, weight: Any, learning: bool = False) -> Table:
+    blocks = _blocks(formula, formula.response, data, weight, True, learning)
     for text, _ in (factor for term in formula.response for factor in term):
         if text in formula.levels:
             raise ValueError(f"the response {text!r} holds labels, not numbers; convert it")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import Array
+from ..._backend import HostArray
 from .columns import is_categorical, require_present
 
 Level = bool | int | float | str
@@ -25,9 +25,10 @@ class Category:
 
     data: Any
     contrasts: Any = None
-    """A matrix with a row for each level, or a dict of its columns."""
+    """One of formulaic's codings, a matrix with a row for each level, or a dict of its columns."""
     levels: Iterable[Any] | None = None
     spans_intercept: bool = True
+    """If false, every level has a column, and no constraint ties them."""
 
 
 def as_level(value: Any) -> Level:
@@ -41,9 +42,9 @@ def as_level(value: Any) -> Level:
 
 
 def find_levels(column: Any) -> list[Level]:
-    """Those that occur: in a categorical's order, or else sorted, with numbers first."""
+    """Those that a categorical declares, in its order, or else those that occur, numbers first."""
     if is_categorical(column):
-        values = list(column.cat.remove_unused_categories().cat.categories)
+        values = list(column.cat.categories)
     else:
         values = sorted(column.dropna().unique(), key=_sort_key)
     return list(dict.fromkeys(map(as_level, values)))
@@ -60,7 +61,7 @@ def _sort_key(value: Any) -> tuple[str, Any]:
     return type(value).__name__, value if ordered else str(value)
 
 
-def positions(column: Any, levels: list[Level], name: str, by_text: bool = False) -> Array:
+def positions(column: Any, levels: list[Level], name: str, by_text: bool = False) -> HostArray:
     """(n,): where each value is in `levels`. With `by_text`, the number 1 may match "1"."""
     require_present(column, name)
     codes, distinct = column.factorize()
@@ -78,7 +79,7 @@ def positions(column: Any, levels: list[Level], name: str, by_text: bool = False
             f"{' and more' * (len(levels) > 10)}; drop those rows, map them to a known level, or "
             "list every level at the fit, as in C(column, levels=[...])"
         )
-    return np.array(found, np.intp)[codes]
+    return np.take(np.array(found, np.intp), np.asarray(codes))
 
 
 def _texts(values: Any) -> list[Level]:

@@ -1,22 +1,24 @@
 """The columns of terms, from the values of their factors.
 
-Every level of a category gets its own column. Dropping one, as least squares does, would make the
-penalty shrink the others towards whichever level happened to come first.
+Unless a coding is named, every level of a category gets its own column, and the fit makes their
+coefficients sum to zero. Dropping one, as least squares does, would make the penalty shrink the
+others towards whichever level happened to come first.
 """
 
 from collections import Counter
-from functools import reduce
+from functools import cache, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._backend import NUMPY, Array
+from ..._backend import NUMPY, HostArray
 from ..values.integers import require_harmless_as_float
 from .columns import decoded, holds_labels, is_categorical
 from .evaluation import Scope
 from .expressions import compile_factor
 from .levels import Category, Level, as_level, find_levels, positions, require_labels
+from .margins import summed_factors
 from .syntax import quoted
 from .terms import Factor, Terms
 
@@ -27,13 +29,33 @@ class Block(NamedTuple):
     """The columns of a factor or a term. Row i has `values[i]` in the columns `indices[i]`."""
 
     names: list[str]
-    indices: Array
+    indices: HostArray
     """(n, k), or (1, k) if all rows share them."""
-    values: Array
+    values: HostArray
     """(n, k)"""
+    shape: tuple[int, ...] = ()
+    sum_to_zero: tuple[tuple[int, ...], ...] = ()
+    """With `shape`, as in `Term`."""
+
+    def spread(self, rows: HostArray) -> "Block":
+        """Its rows at the places where `rows` is true, and NaN in the others."""
+        values = np.full((len(rows), self.values.shape[1]), np.nan)
+        indices = np.zeros(values.shape, np.intp) + np.arange(values.shape[1])
+        values[rows], indices[rows] = self.values, self.indices
+        return self._replace(indices=indices, values=values)
 
 
-def term_blocks(terms: Terms, scope: Scope) -> list[Block]:
+class _Levels(NamedTuple):
+    """A categorical factor, whose columns depend on the term that it is in."""
+
+    text: str
+    levels: list[Level]
+    codes: HostArray
+    """(n,): each row's place in `levels`, or their number for a level that the fit lacked"""
+    coding: Any
+
+
+def term_blocks(terms: Terms, scope: Scope, intercept: bool) -> list[Block]:
     """A block for each term. The levels of its first factor vary fastest."""
     factors = dict.fromkeys(factor for term in terms for factor in term)
     for factor in factors:
@@ -44,8 +66,26 @@ def term_blocks(terms: Terms, scope: Scope) -> list[Block]:
                 )
             scope.column(name)
     with np.errstate(all="ignore"):
-        blocks = {factor: _factor_block(factor, scope) for factor in factors}
-        return [reduce(_interaction, map(blocks.__getitem__, term)) for term in terms]
+        values = {factor: _factor_value(factor, scope) for factor in factors}
+        categories = {factor: x for factor, x in values.items() if isinstance(x, _Levels)}
+        coded = {factor for factor, x in categories.items() if x.coding is not None}
+
+        @cache
+        def block(factor: Factor, has_margin: bool) -> Block:
+            value = values[factor]
+            return value if isinstance(value, Block) else _coded(value, has_margin)
+
+        blocks = []
+        summed = summed_factors(terms, () if scope.formula.legacy else categories, intercept)
+        for term, sets in zip(terms, summed, strict=True):
+            parts = [block(factor, {factor} in sets) for factor in term]
+            # A coding leaves out its margin by having one column fewer.
+            axes = [sorted(map(term.index, x)) for x in sets if len(x) > 1 or not x <= coded]
+            whole = reduce(_interaction, parts)._replace(shape=tuple(len(x.names) for x in parts))
+            blocks.append(
+                whole._replace(sum_to_zero=tuple(map(tuple, axes if whole.names else ())))
+            )
+        return blocks
 
 
 def _interaction(first: Block, second: Block) -> Block:
@@ -53,10 +93,10 @@ def _interaction(first: Block, second: Block) -> Block:
     indices = second.indices[:, :, None] * len(first.names) + first.indices[:, None, :]
     values = second.values[:, :, None] * first.values[:, None, :]
     k = first.values.shape[1] * second.values.shape[1]
-    return Block(names, indices.reshape(-1, k), values.reshape(-1, k))
+    return Block(names, indices.reshape(len(indices), k), values.reshape(len(values), k))
 
 
-def _factor_block(factor: Factor, scope: Scope) -> Block:
+def _factor_value(factor: Factor, scope: Scope) -> Block | _Levels:
     text, kind = factor
     name = f"column {text!r}" if kind == "lookup" else f"the formula's term {text!r}"
     try:
@@ -67,12 +107,12 @@ def _factor_block(factor: Factor, scope: Scope) -> Block:
         return _numeric([""], np.full((len(scope.frame), 1), value))
     spelling = quoted(text) if kind == "lookup" else text
     if scope.learning and (isinstance(value, Category) or _is_labels(value)):
-        scope.formula.levels[text] = _learn_levels(value, name, spelling)
+        learnt = _learn_levels(value, name, spelling, scope.fitted)
+        scope.formula.levels[text], scope.formula.absent[text] = learnt
     if text in scope.formula.levels:
-        category = value if isinstance(value, Category) else Category(value)
-        levels = scope.formula.levels[text]
-        codes = positions(category.data, levels, name, scope.formula.legacy)
-        return _indicators(text, codes, levels, category.contrasts)
+        return _category(
+            value if isinstance(value, Category) else Category(value), text, name, scope
+        )
     if isinstance(value, dict):
         return _numeric([f"{text}[{key}]" for key in value], np.column_stack(list(value.values())))
     values = np.asarray(decoded(value))
@@ -94,33 +134,76 @@ def _is_labels(value: Any) -> bool:
     return hasattr(value, "iloc") and holds_labels(value)
 
 
-def _learn_levels(value: Any, name: str, spelling: str) -> list[Level]:
+def _learn_levels(
+    value: Any, name: str, spelling: str, fitted: HostArray
+) -> tuple[list[Level], list[Level]]:
+    """The levels that get a column, and those that no row of the fit has."""
     if not isinstance(value, Category):
         if not is_categorical(value) and "period" not in value.dtype.name:
-            require_labels(value, name, spelling)
-        return find_levels(value)
+            require_labels(value[fitted], name, spelling)
+        value = Category(value)
     if not hasattr(value.data, "iloc"):
         raise ValueError(f"{name} does not have one label for each row; give C() one column")
-    if value.levels is None:
-        return find_levels(value.data)
-    return list(dict.fromkeys(map(as_level, value.levels)))
+    if value.levels is not None:
+        return list(dict.fromkeys(map(as_level, value.levels))), []
+    known = find_levels(value.data)
+    if fitted.all() and not is_categorical(value.data):
+        return known, []
+    present = set(map(as_level, value.data[fitted].unique()))
+    return [x for x in known if x in present], [x for x in known if x not in present]
 
 
-def _numeric(names: list[str], values: Array) -> Block:
+def _category(category: Category, text: str, name: str, scope: Scope) -> Block | _Levels:
+    formula = scope.formula
+    levels = formula.levels[text]
+    codes = positions(category.data, levels + formula.absent.get(text, []), name, formula.legacy)
+    if (unfittable := scope.fitted & (codes >= len(levels))).any():
+        positions(category.data[unfittable], levels, name)  # This raises the error.
+    value = _Levels(text, levels, np.minimum(codes, len(levels)), category.contrasts)
+    if isinstance(value.coding, dict | list):
+        return _coded(value, True)
+    return value if category.spans_intercept else _coded(value, False)
+
+
+def _numeric(names: list[str], values: HostArray) -> Block:
     return Block(names, np.arange(len(names))[None, :], values.astype(np.float64, copy=False))
 
 
-def _indicators(text: str, codes: Array, levels: list[Level], contrasts: Any) -> Block:
-    if contrasts is None:
+def _coded(factor: _Levels, has_margin: bool) -> Block:
+    """The columns of a category. A level that the fit lacked is the average of the others."""
+    text, levels, codes, coding = factor
+    count, absent = len(levels), codes == len(levels)
+    if coding is None or not has_margin:
         counts = Counter(map(str, levels))  # The levels 1 and "1" need different names.
         names = [f"{text}[{x if counts[str(x)] == 1 else repr(x)}]" for x in levels]
-        return Block(names, codes[:, None], np.ones((len(codes), 1)))
-    named = isinstance(contrasts, dict)
-    coding = np.array(list(contrasts.values())).T if named else np.array(contrasts)
-    if coding.ndim != 2 or len(coding) != len(levels):
-        raise ValueError(f"the contrasts of {text!r} need a row for each of {len(levels)} levels")
-    keys = contrasts if named else range(1, coding.shape[1] + 1)
-    return _numeric([f"{text}[{key}]" for key in keys], coding[codes])
+        # Coefficients that sum to zero have an average of zero.
+        if has_margin or not absent.any():
+            return Block(names, np.where(absent, 0, codes)[:, None], 1.0 - absent[:, None])
+        return _numeric(names, np.where(absent[:, None], 1 / count, codes[:, None] == range(count)))
+    if count == 1 and not isinstance(coding, dict | list):
+        return _numeric([], np.empty((len(codes), 0)))
+    try:
+        names, matrix = _coding_matrix(text, levels, coding)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the coding of {text!r} does not suit its levels: {error}") from None
+    if np.diff(matrix.indptr).max() == 1 and not absent.any():
+        columns = (matrix != 0) @ np.arange(len(names))
+        return Block(names, columns[codes, None], (matrix @ np.ones(len(names)))[codes, None])
+    rows = matrix.toarray()
+    return _numeric(names, np.vstack([rows, rows.mean(axis=0)])[codes])
+
+
+def _coding_matrix(text: str, levels: list[Level], coding: Any) -> tuple[list[str], Any]:
+    """The names of a coding's columns, and its sparse matrix, which has a row for each level."""
+    from formulaic.transforms.contrasts import Contrasts, CustomContrasts
+
+    if not isinstance(coding, Contrasts):
+        coding = CustomContrasts(coding)
+    matrix = coding.get_coding_matrix(levels, sparse=True).tocsr()
+    if matrix.shape[0] != len(levels):
+        raise ValueError(f"give it a row for each of the {len(levels)} levels")
+    spelling, keys = coding.get_factor_format(levels), coding.get_coding_column_names(levels)
+    return [spelling.format(name=text, field=key) for key in keys], matrix
 
 
 def side_by_side(blocks: list[Block], may_be_sparse: bool) -> Any:

@@ -44,6 +44,14 @@ CONTRASTS = {"Diff", "Helmert", "Poly", "Sum", "Treatment"}
 CONTRASTS |= {f"contr.{x}" for x in ("SAS", "diff", "helmert", "poly", "sum", "treatment")}
 
 
+def named_coding(name: str) -> Any:
+    """formulaic's class for one of `CONTRASTS`."""
+    from formulaic.transforms import TRANSFORMS
+
+    owner, _, member = name.partition(".")
+    return getattr(TRANSFORMS[owner], member) if member else TRANSFORMS[name]
+
+
 def _transform(name: str, options: str = "") -> Operation:
     def call(*args: Any, **kwargs: Any) -> Any:
         from formulaic.transforms import TRANSFORMS

@@ -10,6 +10,10 @@ class Term(NamedTuple):
 
     name: str
     columns: range
+    shape: tuple[int, ...] = ()
+    """How many columns each of its factors has. The first factor's vary fastest."""
+    sum_to_zero: tuple[tuple[int, ...], ...] = ()
+    """Each is a set of axes of `shape`, over which the term's coefficients sum to zero."""
 
 
 class Header(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backend import find_library
-from .header import Header
+from .header import Header, Term
 
 LISTED = 10
 """How many names a message lists."""
@@ -26,10 +26,12 @@ class Axis(NamedTuple):
     """The value of an entry that is left out. None means that each must be given."""
     allows_others: bool = False
     """Whether names that match no entry are ignored."""
+    terms: tuple[Term, ...] = ()
+    """A term's name stands for those of its entries that are not named themselves."""
 
 
 def feature_axis(header: Header, p: int, default: float | None = None) -> Axis:
-    return Axis("features", p, header.names, "x", default)
+    return Axis("features", p, header.names, "x", default, terms=header.terms)
 
 
 def target_axis(header: Header, k: int) -> Axis:
@@ -113,7 +115,8 @@ def positions(labels: Sequence[Any], name: str, axis: Axis) -> Sequence[int | No
     if given == numbers and place.keys().isdisjoint(given):
         return range(axis.size)
 
-    unknown = [label for label in given if label not in place]
+    terms = {term.name: term.columns for term in axis.terms if term.name not in place}
+    unknown = [label for label in given if label not in place and label not in terms]
     if unknown and axis.names is None:
         raise ValueError(
             f"{name} names {unknown[:LISTED]}, but the {axis.kind} have no names to match; name "
@@ -122,7 +125,8 @@ def positions(labels: Sequence[Any], name: str, axis: Axis) -> Sequence[int | No
     if unknown and not axis.allows_others:
         raise ValueError(
             f"{name} names {unknown[:LISTED]}, which are not among the {axis.kind}, "
-            f"{list(place)[:LISTED]}; correct the names, or pass a list or an array in that order"
+            f"{list(place)[:LISTED]}{f', or the terms, {list(terms)[:LISTED]}' * bool(terms)}; "
+            "correct the names, or pass a list or an array in that order"
         )
     matched = [(place[label], i) for i, label in enumerate(given) if label in place]
     found = dict(matched)
@@ -132,6 +136,7 @@ def positions(labels: Sequence[Any], name: str, axis: Axis) -> Sequence[int | No
             f"{name} cannot be matched to the {axis.kind}, because the name "
             f"{counts.most_common(1)[0][0]!r} is used more than once; make the names distinct"
         )
+    found = {j: i for i, label in enumerate(given) for j in terms.get(label, ())} | found
     missing = [label for j, label in enumerate(axis.names or numbers) if j not in found]
     if missing and axis.default is None:
         raise ValueError(

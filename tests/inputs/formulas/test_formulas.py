@@ -78,10 +78,11 @@ def test_levels_are_the_same_however_they_are_held(tmp_path):
     held = DATA.assign(grade=pd.Categorical(DATA["grade"]), band=pd.cut(DATA["x"], 3))
     plain = held.assign(grade=DATA["grade"])
     for first, second in ((held, plain), (plain, held)):
-        rx.save(rx.Ridge.from_formula("y ~ C(grade) + band", first), tmp_path / "model")
+        fitted = rx.Ridge.from_formula("y ~ C(grade) + band", first)
+        rx.save(fitted, tmp_path / "model")
         model = rx.load(tmp_path / "model")
         assert model.feature_names_in_[0] == "C(grade)[0]"
-        np.testing.assert_allclose(model.predict(second), DATA["y"] - model.residuals)
+        np.testing.assert_allclose(model.predict(second), DATA["y"] - fitted.residuals)
 
 
 def test_many_levels_stay_sparse(monkeypatch):
@@ -105,10 +106,7 @@ def test_many_levels_stay_sparse(monkeypatch):
     ],
 )
 def test_bad_new_rows(new, message):
-    declared = DATA.assign(
-        region=pd.Categorical(DATA["region"], ["west", "north", "south", "east"])
-    )
-    model = rx.Ridge.from_formula("y ~ x + region + C(grade)", declared)
+    model = rx.Ridge.from_formula("y ~ x + region + C(grade)", DATA)
     with pytest.raises(ValueError, match=message):
         model.predict(new)
 
@@ -204,11 +202,12 @@ def test_partial_fit_reads_batches_through_the_formula():
 
 
 def test_a_level_that_a_fold_lacks():
-    data = DATA.assign(g=pd.Categorical(["rare"] + ["common"] * 29))
+    data = DATA.assign(g=["rare"] + ["common"] * 29)
     with pytest.raises(ValueError, match=r"'g' has the unseen level.*rare.*levels="):
         cross_val_score(rx.Ridge(formula="y ~ x + g"), data, error_score="raise")
     listed = rx.Ridge(formula="y ~ x + C(g, levels=['common', 'rare'])")
     design = np.c_[data["x"], pd.get_dummies(data["g"])]
-    np.testing.assert_allclose(
-        cross_val_score(listed, data), cross_val_score(linear_model.Ridge(), design, data["y"])
-    )
+    expected = cross_val_score(linear_model.Ridge(), design, data["y"])
+    np.testing.assert_allclose(cross_val_score(listed, data), expected)
+    declared = data.astype({"g": "category"})
+    np.testing.assert_allclose(cross_val_score(rx.Ridge(formula="y ~ x + g"), declared), expected)
