@@ -115,7 +115,10 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             time=time,
             error_cov=error_cov,
         )
-        formula, X, y = (None, X, y) if self.formula is None else read_formula(self.formula, X, y)
+        formula = None
+        if self.formula is not None:
+            weight = rows.get("sample_weight")
+            formula, X, y = read_formula(self.formula, X, y, weight, bool(self.fit_intercept))
         outcome = self._solve(X, y, **rows, **self._options(formula))
         self._training = Training(outcome, formula=formula)
         return self
@@ -132,7 +135,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"partial_fit keeps only moments; drop {name} from row_data, or use fit"
             )
-        formula = None
+        formula, weight = None, rows.get("sample_weight")
         if earlier is not None:
             _require_width(self, X)
             formula = earlier.formula
@@ -141,18 +144,18 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                     "formula has changed since the earlier rows; call fit to start again"
                 )
             if formula is not None:
-                X, y = formula.design(X), formula.targets(X, y)
+                X, y = formula.design(X, weight, fitting=True), formula.targets(X, y, weight)
         elif self.formula is not None:
-            formula, X, y = read_formula(self.formula, X, y)
+            formula, X, y = read_formula(self.formula, X, y, weight, bool(self.fit_intercept))
         options = deepcopy(self._options(formula))
-        self._training = extended(earlier, formula, X, y, rows.get("sample_weight"), options)
+        self._training = extended(earlier, formula, X, y, weight, options)
         return self
 
     @classmethod
     def from_formula(cls, formula: str, data: Any, **options: Any) -> Self:
         """A model fitted to `"y ~ x + C(region)"`, which predicts from a raw data frame.
 
-        Every level of a category gets a coefficient, so the fit does not depend on their order.
+        A level's coefficient is by default its difference from the average over levels.
         `options` are those of the constructor and of `fit`; per-row data may be a column's name.
         The model keeps the formula as `formula`, and those names as `row_data`, for later fits.
         """
@@ -224,8 +227,8 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """R², averaged over targets. With a formula, y may be left out."""
         _require_width(self, X)
         if (formula := self._trained.formula) is not None:
-            y = formula.targets(X, y, scoring=True)
             sample_weight = column_or(sample_weight, "sample_weight", X)
+            y = formula.targets(X, y, sample_weight, scoring=True)
         scores = self.result_.score_targets(X, y, sample_weight=sample_weight)
         return float(self.result_._library.to_host(scores).mean())
 

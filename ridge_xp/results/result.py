@@ -170,7 +170,7 @@ class RidgeResult(Fitted):
     def _new_data(self, X: Any, y: Any = None, sample_weight: Any = None) -> Data:
         formula = self._layout.formula
         if formula is not None:
-            X = formula.design(as_frame(X, self._layout.header.frame))
+            X = formula.design(as_frame(X, self._layout.header.frame), sample_weight)
         return new_data(X, y, sample_weight, self._state, self._layout.header)
 
     def _by_row(self, values: Array, data: Data, probe: Array = None) -> Array:

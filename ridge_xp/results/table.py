@@ -7,6 +7,7 @@ import numpy as np
 from .._backend import require_extra
 from ..core.inference.methods import TEXTBOOK, Method
 from ..inputs.arguments.options import choice, probability
+from ..inputs.formulas.formula import NO_FEATURE
 
 FRAMES = ("pandas", "polars", "pyarrow")
 
@@ -37,13 +38,19 @@ def term_columns(result: Any, level: float, method: Method) -> dict[str, Any]:
 
     def on_host(values: Any) -> Any:
         values = np.where(ok, np.broadcast_to(library.to_host(values), ridge.shape), np.nan)
-        return np.moveaxis(values[1 - result.fit_intercept :], 0, -1)
+        return np.moveaxis(values[_shown(result)], 0, -1)
 
     return {name: on_host(values) for name, values in columns.items()}
 
 
 def term_names(result: Any) -> tuple[str, ...]:
-    return ("intercept", *result.feature_names)[1 - result.fit_intercept :]
+    return ("intercept", *result.feature_names)[_shown(result)]
+
+
+def _shown(result: Any) -> slice:
+    """The parameters that have a row: not an intercept that is absent, nor the zeros of `y ~ 1`."""
+    empty = result._layout.header.names == (NO_FEATURE,)
+    return slice(1 - result.fit_intercept, 1 if empty else None)
 
 
 def coefficient_table(result: Any, level: float, method: str, frame: str | None) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from math import prod
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -14,7 +15,7 @@ from ..core.structures.moments import FactoredMoments
 from ..core.structures.penalty import Penalty
 from ..core.structures.spectrum import Basis
 from ..inputs.formulas import Formula
-from ..inputs.values.header import Header
+from ..inputs.values.header import Header, Term
 from ..inputs.values.integers import Rounding
 from ..results.fitted import Layout
 from ..results.result import RidgeResult
@@ -154,6 +155,10 @@ def _rules(value: object, lengths: dict[str, int]) -> Iterator[bool]:
             yield all(0 <= term.columns.start <= term.columns.stop <= p for term in value.terms)
             fields = tuple(_annotations(Rounding).values())
             yield all(_conforms(x, tuple[fields]) for x in value.roundings)  # type: ignore[valid-type]
+        case Term():
+            yield min(value.shape, default=0) >= 0 and prod(value.shape) == len(value.columns)
+            yield all(0 <= axis < len(value.shape) for axes in value.sum_to_zero for axis in axes)
+            yield value.columns.step == 1 and len(value.sum_to_zero) <= 2 ** len(value.shape)
         case Formula():
             yield all(value.terms) and all(type(x) is dict for x in value.transforms.values())
             require_at_most(value, max(p, 100))

@@ -4,9 +4,13 @@ import re
 from typing import Any
 
 from .._backend import NUMPY, Sparse
+from ..core.fitting.model import Model
+from ..inputs.arguments.penalty import constraint_codes
 from ..inputs.formulas.expressions import compile_factor
 from ..inputs.formulas.syntax import quoted
 from ..inputs.formulas.terms import Terms
+from ..inputs.values.header import Term
+from ..results.fitted import Layout
 from . import codec
 
 TYPES = {
@@ -55,6 +59,12 @@ def build(name: str, value: Any) -> Any:
                 value[key] = codec.build("meat", {"matrix": value[key]})
         case "layout":
             value = _renamed_cluster(value, "covariance")
+        case "result":
+            value["model"], value["layout"] = _with_main_effects(value["model"], value["layout"])
+        case "selection":
+            search, layout = value["search"], value["layout"]
+            model, best = _with_main_effects(search.model, layout.best)
+            value = {"search": search._replace(model=model), "layout": layout._replace(best=best)}
         case "formula":
             value = _formula(**value)
     if name in FIELDS:
@@ -64,6 +74,25 @@ def build(name: str, value: Any) -> Any:
 
 def _renamed_cluster(fields: dict[str, Any], key: str) -> dict[str, Any]:
     return fields | {key: "CR1"} if fields[key] == "cluster" else fields
+
+
+def _with_main_effects(model: Model, layout: Layout) -> tuple[Model, Layout]:
+    """With the constraint on each category's main effect, so that its levels can be tested.
+
+    Beside an intercept, equally penalised levels sum to zero already, so the fit does not change.
+    """
+    formula, names = layout.formula, layout.header.names or ()
+    if formula is None or not layout.intercept or model.penalty.factor is not None:
+        return model, layout
+    terms = []
+    for text in (term[0][0] for term in formula.terms if len(term) == 1):
+        own = tuple(f"{text}[{level}]" for level in formula.levels.get(text, ()))
+        start = names.index(own[0]) if own and own[0] in names else 0
+        if own and names[start : start + len(own)] == own:
+            terms.append(Term(text, range(start, start + len(own)), (len(own),), ((0,),)))
+    header = layout.header._replace(terms=tuple(terms))
+    penalty = model.penalty._replace(sum_to_zero=constraint_codes(header.terms, len(names), NUMPY))
+    return model._replace(penalty=penalty), layout._replace(header=header)
 
 
 def _formula(terms: Terms, transforms: dict[str, Any], **learnt: Any) -> dict[str, Any]:

@@ -160,7 +160,7 @@ SCHEMA: dict[type, Entry] = {
         roundings="roundings",
         terms="terms",
     ),
-    Term: Entry("term", name="name", columns="columns"),
+    Term: Entry("term", name="name", columns="columns", shape="shape", sum_to_zero="sum_to_zero"),
     Formula: Entry(
         "formula",
         text="text",
@@ -170,8 +170,10 @@ SCHEMA: dict[type, Entry] = {
         variables="variables",
         transforms="transforms",
         levels="levels",
+        absent="absent",
         orders="orders",
         widths="widths",
+        fit_intercept="fit_intercept",
         legacy="legacy",
     ),
 }

@@ -153,6 +153,13 @@ def test_a_formula_of_format_1_survives_a_refit():
     np.testing.assert_allclose(clone(model).fit(FRAME, y).coef_, model.coef_)
 
 
+def test_the_levels_of_format_1_can_be_tested_and_take_more_rows():
+    for model in (old := rx.load(FORMAT_1 / "formula.npz"), fresh := SAVED["formula"]()):
+        model.partial_fit(FRAME[:5], y[:5])
+    np.testing.assert_allclose(old.p_values(), fresh.p_values())
+    np.testing.assert_allclose(old.wald_test("C(g)").p_value, fresh.wald_test("C(g)").p_value)
+
+
 def test_format_1_keeps_its_residuals_and_its_arithmetic():
     model = rx.load(FORMAT_1 / "formula.npz")
     for copy in (model, reloaded(model, residuals=True)):

@@ -3,7 +3,7 @@
 from operator import mul
 from typing import NamedTuple
 
-from ..._backend import Array, compiled, library_of
+from ..._backend import Array, Product, compiled, library_of
 from ..accuracy import pseudo_reciprocal, safe_divisor
 from ..autodiff.attach import plus_tangent, undefined_where
 from ..autodiff.filters import FilterTangent
@@ -87,7 +87,9 @@ class Factorization(NamedTuple):
     def directions(self) -> Array:
         """T, (p, r). It is a lazy matrix if the rows are sparse."""
         matrix, tangents = self.spectrum.basis.matrix(), self.spectrum.tangents
-        return matrix if tangents is None else matrix + tangents.d_basis
+        matrix = matrix if tangents is None else matrix + tangents.d_basis
+        # X would magnify whatever rounding leaves outside the constraints, which X P cannot see.
+        return matrix if isinstance(matrix, Product) else self.penalty.constrain(matrix.T).T
 
     @compiled
     def to_features(self, coordinates: Array) -> Array:
@@ -96,7 +98,8 @@ class Factorization(NamedTuple):
         flat = xp.reshape(coordinates, (-1, coordinates.shape[-1]))
         coef = self.spectrum.basis.combine(flat)
         coef = plus_tangent(coef, tangents and tangents.d_basis, _combination, flat)
-        return xp.reshape(coef, (*coordinates.shape[:-1], self.moments.n_features))
+        shape = (*coordinates.shape[:-1], self.moments.n_features)
+        return xp.reshape(self.penalty.constrain(coef), shape)
 
     @compiled
     def solve(self, alpha: Array, weights: Array | None = None) -> Array:
@@ -120,7 +123,8 @@ class Factorization(NamedTuple):
     def is_singular(self) -> Array:
         """Whether G has a null space, in which only the penalty bounds the coefficients."""
         rank = self.spectrum.rank - self.moments.intercept
-        return library_of(self).xp.less(rank, self.moments.n_features)
+        xp = library_of(self).xp
+        return xp.less(rank + 0.5, xp.sum(self.penalty.freedom(self.moments)))
 
     def confined_to_basis(self, meat: Array, X: Array) -> Array:
         """A sum of products of the rows' coordinates, whose derivative by X may not exist.

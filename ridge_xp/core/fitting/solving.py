@@ -41,7 +41,9 @@ def fit_model(problem: Problem, alpha: Array, single: bool) -> tuple[Model, Solv
     def work(dtype: DType) -> tuple[Model, Solver]:
         if rows and not by_row and (steps := _steps_before_factoring(problem, rows, single)):
             with rows.library.passes_only(rows.size, rows.width):
-                prepared = problem.prepare(keep_rows(rows, problem.intercept))
+                # The scales of `standardize` are those of the constrained columns.
+                keep_sparse = isinstance(rows.X, Sparse) and not problem.standardize
+                prepared = problem.prepare(keep_rows(rows, problem.intercept), keep_sparse)
                 coef, ok = _by_iteration(problem, prepared, alpha, steps)
             if coef is not None:
                 return _complete(problem, prepared._replace(ok=ok), alpha, coef, None), "cg"

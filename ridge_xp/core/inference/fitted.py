@@ -8,12 +8,12 @@ from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, TypeVar
 
-from ..._backend import Array, DType, library_of, load
+from ..._backend import Array, DType, Sparse, library_of, load
 from ..accuracy import pseudo_reciprocal
 from ..factorization import null_space
 from ..factorization.factorization import Factorization, Statistics
 from ..factorization.points import Projection, intercepts
-from ..fitting.model import Model
+from ..fitting.model import Model, constrained
 from ..moments.reduction import compact
 from ..passes.rows import Rows
 from ..structures.agreement import r_squared
@@ -51,8 +51,11 @@ class Inference:
 
     @remembered
     def moments(self) -> FactoredMoments:
-        """With no more rows than columns."""
-        return compact(self.model.moments)
+        """With no more rows than columns. Sparse rows may have yet to be constrained."""
+        moments = self.model.moments
+        if isinstance(moments.gram_factor, Sparse):
+            moments = constrained(moments, self.model.penalty)
+        return compact(moments)
 
     @remembered
     def factorization(self) -> Factorization:

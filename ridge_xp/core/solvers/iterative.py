@@ -43,7 +43,11 @@ def solve(
     moments, penalty, alpha = library.forbid_gradient((moments, penalty, alpha), NO_GRADIENT)
     xp, dots, X = library.xp, library.column_dots, moments.gram_factor
     (a, own), p, k = alpha.shape, moments.n_features, moments.n_targets
-    norms = moments.norms[:, None]
+    norms, projects = moments.norms, isinstance(X, Sparse) and penalty.changes(moments)
+    if projects:
+        # X P would be dense, so P is applied to the vectors. These are about its column norms.
+        norms = xp.sqrt(norms**2 + penalty.pooled(norms**2) * (1 - penalty.freedom(moments)))
+    norms = norms[:, None]
     factor = xp.ones_like(norms) if penalty.factor is None else penalty.factor[:, None]
     ridge = factor * xp.reshape(alpha, (-1,))
     scale = xp.where(norms > 0, 1 / xp.sqrt(safe_divisor(norms**2 + ridge)), 0.0)
@@ -52,9 +56,15 @@ def solve(
     def by_fit(values: Array) -> Array:
         return values if own == k else xp.repeat(values, k, axis=-1)
 
+    def project(vectors: Array) -> Array:
+        return penalty.constrain(vectors.T).T if projects else vectors
+
     def system(scale: Array, ridge: Array) -> Callable[[Array], Array]:
         size = X.block_rows if isinstance(X, Sparse) else None
-        return lambda v: scale * sum_rows(_gram_times, Rows(X), scale * v, size=size) + ridge * v
+        return lambda v: (
+            scale * project(sum_rows(_gram_times, Rows(X), project(scale * v), size=size))
+            + ridge * v
+        )
 
     tolerance = accuracy.promised_error(library.eps(dtype))
     reachable = 8 * library.eps(library.max_float) / tolerance
@@ -74,19 +84,19 @@ def solve(
     if library.known(ok) is False:
         return None, ok
     scale, ridge, bound = by_fit(scale), by_fit(ridge), by_fit(0.9 * tolerance * least) ** 2
-    rhs, shares = scale * xp.tile(moments.xty, (1, a)), (norms * scale) ** 2
+    rhs, shares = scale * xp.tile(project(moments.xty), (1, a)), (norms * scale) ** 2
     x, done = conjugate_gradients(
         system(scale, ridge), rhs, lambda x: bound * dots(shares * x, x), limit
     )
     # A sparse product adds one term at a time, so a column's sum may be off by n/4 roundings.
     if isinstance(X, Sparse) and done and xp.any(least < reachable * X.shape[0] / 32):
         enough, size = bound * dots(shares * x, x), max(SHORT_RUN, p // X.row_entries)
-        missed = scale * sum_rows(_residual_products, Rows(X, moments.rhs), scale * x, size=size)
+        missed = sum_rows(_residual_products, Rows(X, moments.rhs), project(scale * x), size=size)
         step, done = conjugate_gradients(
-            system(scale, ridge), missed - ridge * x, lambda _: enough, limit
+            system(scale, ridge), scale * project(missed) - ridge * x, lambda _: enough, limit
         )
         x = x + step
-    return xp.reshape((scale * x).T, (a, k, p)), ok & done
+    return xp.reshape(project(scale * x).T, (a, k, p)), ok & done
 
 
 def _gram_times(block: Rows, vectors: Array) -> Array:

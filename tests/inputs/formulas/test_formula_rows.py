@@ -1,7 +1,10 @@
 """Each row of a formula's table tests what its label says."""
 
+import io
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
@@ -160,6 +163,20 @@ def test_folds_are_refits_when_standardized():
     assert_allclose(model.cv_scores_, -scores.mean())
 
 
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("formula", [CROSSED, "y ~ C(u) * C(v) - 1"])
+def test_batches_files_and_moments_keep_the_constraints(formula, standardize):
+    whole = F(formula, DATA, standardize=standardize)
+    file = io.BytesIO()
+    rx.save(F(formula, DATA[:30], standardize=standardize), file)
+    model = rx.load(io.BytesIO(file.getvalue())).partial_fit(DATA[30:33]).partial_fit(DATA[33:])
+    again = rx.fit(whole.moments_, standardize=standardize, fit_intercept=whole.fit_intercept)
+    for other in (model, again):
+        assert_allclose(other.coefficients, whole.coef_)
+        assert_allclose(other.p_values(), whole.p_values())
+        assert_allclose(other.wald_test("C(v)").p_value, whole.wald_test("C(v)").p_value)
+
+
 @pytest.mark.parametrize(
     "terms", ["a + C(u) + C(v)", "a * C(u) + C(v)", "a * C(u, Treatment)", "C(u) * C(v) - 1"]
 )
@@ -183,6 +200,25 @@ def test_the_constraints_on_each_backend(xp64):
     assert_allclose(found.to_backend("numpy").p_values(), expected.p_values(), 1e-6)
 
 
+@pytest.mark.parametrize("alpha", [0, 1e-6])
+def test_an_interaction_in_large_units(alpha):
+    data = DATA.assign(a=1e7 * DATA["a"])
+    X = in_orthonormal_basis(data)[0]
+    model, expected = F(CROSSED, data, alpha=alpha), rx.fit(X, data["y"], alpha)
+    assert_allclose(model.predict_interval(data), expected.predict_interval(X))
+    assert_allclose(model.leverage(data), expected.leverage(X))
+
+
+def test_an_interaction_with_many_levels_stays_sparse():
+    data = sample(120_000, (60_000, 2, 2))
+    model = F("y ~ b * C(u)", data, alpha=5)
+    slopes, residuals = model.coef_[-60_000:], pd.Series(model.residuals)
+    # At the minimum, each level's gradient is the same: the multiplier of the constraint.
+    gradient = (residuals * data["b"]).groupby(data["u"]).sum() - 5 * slopes
+    assert np.ptp(gradient) < 1e-6 * np.ptp(slopes)
+    assert abs(slopes.mean()) < 1e-9 * np.ptp(slopes)
+
+
 def test_levels_with_no_rows():
     listed = F("y ~ a * C(u, levels=[0, 1, 2, 3]) + C(v, levels=[0, 1, 2])", DATA, alpha=0)
     plain = F("y ~ a * C(u) + C(v)", DATA, alpha=0)
@@ -195,6 +231,44 @@ def test_a_category_with_one_level_adds_nothing(term):
     data = DATA.assign(k="only")
     rest = "a" if "a" in term else "C(u)" if "u)" in term else "1"
     assert_allclose(F(f"y ~ {term}", data).predict(data), F(f"y ~ {rest}", data).predict(data))
+
+
+@pytest.mark.parametrize("terms", ["a * u", "u - 1", "a * C(u, Treatment)", "C(u, Helmert):a"])
+def test_a_declared_level_that_the_fit_lacked_is_the_average(terms):
+    data = DATA.assign(u=pd.Categorical(DATA["u"], [0, 7, 1, 2]))
+    model = F(f"y ~ {terms}", data)
+    assert np.isfinite(model.p_values()).all()
+    each = [model.predict(DATA.assign(u=level)) for level in range(3)]
+    assert_allclose(model.predict(DATA.assign(u=7)), np.mean(each, axis=0))
+    with pytest.raises(ValueError, match=r"unseen level.*7.*levels="):
+        model.partial_fit(DATA.assign(u=7))
+
+
+@pytest.mark.parametrize("terms", ["a * C(u)", "C(u, Treatment) + C(v)"])
+def test_fit_intercept_is_the_same_as_minus_one(terms):
+    model = F(f"y ~ {terms}", DATA, fit_intercept=False)
+    assert_allclose(model.coef_, F(f"y ~ {terms} - 1", DATA).coef_)
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.parametrize("dense_elements", [0, 2**24])
+def test_rows_of_weight_0_may_have_missing_values(monkeypatch, kind, dense_elements):
+    monkeypatch.setattr("ridge_xp.inputs.formulas.matrix.DENSE_ELEMENTS", dense_elements)
+    data = sample(200, (40, 2, 2)).astype({"v": str})
+    data.loc[:3, "w"] = 0
+    data.loc[0, "a"] = data.loc[1, "v"] = data.loc[2, "y"] = None
+    data.loc[3, "u"] = 99
+    formula = "y ~ a * C(v) + C(u)"
+    model, expected = (F(formula, kind(x), sample_weight="w") for x in (data, data[4:]))
+    assert_allclose(model.coef_, expected.coef_, atol=1e-7)
+    assert list(np.flatnonzero(np.isnan(model.residuals))) == [0, 1, 2]
+    assert_allclose(model.score(kind(data), sample_weight="w"), expected.r_squared)
+    for batch in (data, data[:2]):
+        model.partial_fit(kind(batch))
+    assert_allclose(model.p_values(), expected.partial_fit(kind(data[4:])).p_values())
+    data.loc[9, "a"] = None
+    with pytest.raises(ValueError, match="'a' is missing at row 9"):
+        F(formula, kind(data), sample_weight="w")
 
 
 def test_a_term_stands_for_its_columns():

@@ -274,3 +274,5 @@ def test_the_intercept_alone(model, cov_type):
     np.testing.assert_allclose(fitted.predict(DATA[["x"]]), expected.fittedvalues)
     np.testing.assert_allclose(fitted.coef_table()["std_error"][0], expected.bse)
     np.testing.assert_allclose(fitted.coef_table()["t"][0], expected.tvalues)
+    assert list(fitted.coef_table()["term"]) == ["intercept"]
+    assert "(none)" not in str(fitted.summary())
