@@ -1,9 +1,9 @@
-"""scikit-learn estimators: thin shells around `fit` and `select`."""
+"""The scikit-learn estimators, which keep their options and call `fit` or `select`."""
 
 from collections.abc import Callable
 from copy import copy, deepcopy
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -11,9 +11,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from . import functions
-from ._backend import Array
+from ._backend import Array, HostArray
+from .core.fitting.model import Solver
+from .functions import TrainingData
+from .inputs.arguments.covariances import CovType
+from .inputs.arguments.scoring import ScoringLike
+from .inputs.arguments.splits import CVLike
 from .inputs.formulas import Formula, column_or, read_formula
 from .inputs.rows.data import MODEL_OPTIONS, ROW_OPTIONS, require_width
+from .inputs.rows.placement import Backend
+from .inputs.values.array_like import ArrayLike, Numbers, RowsLike
 from .results.moments import Moments
 from .results.result import RidgeResult
 from .results.selection import Selection
@@ -21,6 +28,27 @@ from .training import Training, extended
 
 P = ParamSpec("P")
 T = TypeVar("T")
+PerRow: TypeAlias = ArrayLike | str | None
+"""Per-row data, or with a formula the name of a column."""
+
+if TYPE_CHECKING:
+
+    class _Estimator:
+        """What scikit-learn supplies. Its own classes have no types, and allow any attribute."""
+
+        def __init__(self, **params: object) -> None: ...
+        def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+        def set_params(self, **params: object) -> Self: ...
+        def set_fit_request(self, **requests: bool | str | None) -> Self: ...
+        def set_partial_fit_request(self, **requests: bool | str | None) -> Self: ...
+        def set_score_request(self, **requests: bool | str | None) -> Self: ...
+        def get_metadata_routing(self) -> Any: ...
+        def __sklearn_tags__(self) -> Any: ...
+
+else:
+
+    class _Estimator(RegressorMixin, BaseEstimator):
+        pass
 
 
 def _method(
@@ -34,12 +62,23 @@ def _method(
 
 
 def _value(name: str) -> Any:
+    """A property that reads the value of this name from `result_`."""
     return property(
         lambda self: getattr(self.result_, name), doc=getattr(RidgeResult, name).__doc__
     )
 
 
-class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class _Regressor(_Estimator):
+    fit_intercept: bool
+    penalty_factor: Numbers | None
+    standardize: bool
+    solver: Solver
+    cov_type: CovType
+    max_lag: int | None
+    sigma2: Numbers | None
+    keep_residuals: bool | None
+    backend: Backend | None
+    progress: bool
     formula: str | None
     row_data: dict[str, str] | None
     _training: Training
@@ -78,7 +117,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             options if formula is None or formula.intercept else options | {"fit_intercept": False}
         )
 
-    def _rows(self, data: Any, **given: Any) -> dict[str, Any]:
+    def _rows(self, data: object, **given: object) -> dict[str, Any]:
         """The per-row data of a fit. With a formula, a string names a column of `data`."""
         named = self.row_data or {}
         if not isinstance(named, dict) or not set(named) <= set(ROW_OPTIONS):
@@ -94,14 +133,14 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: TrainingData,
+        y: ArrayLike | None = None,
+        sample_weight: PerRow | float = None,
         *,
-        groups: Any = None,
-        clusters: Any = None,
-        time: Any = None,
-        error_cov: Any = None,
+        groups: PerRow = None,
+        clusters: PerRow = None,
+        time: PerRow = None,
+        error_cov: PerRow = None,
     ) -> Self:
         """Fit the model, forgetting any earlier rows. The arguments are those of `ridge_xp.fit`.
 
@@ -123,7 +162,9 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self._training = Training(outcome, formula=formula)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: TrainingData, y: ArrayLike | None = None, sample_weight: PerRow | float = None
+    ) -> Self:
         """Add rows, batches or `Moments` to all that came before.
 
         The solve waits until a result is read. Only moments are kept, so the covariance is the
@@ -152,7 +193,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     @classmethod
-    def from_formula(cls, formula: str, data: Any, **options: Any) -> Self:
+    def from_formula(cls, formula: str, data: RowsLike, **options: Any) -> Self:
         """A model fitted to `"y ~ x + C(region)"`, which predicts from a raw data frame.
 
         A level's coefficient is by default its difference from the average over levels.
@@ -161,7 +202,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """
         rows = {name: options.pop(name, None) for name in ROW_OPTIONS}
         named = {name: x for name, x in rows.items() if isinstance(x, str)}
-        model = cls(formula=formula, **{"row_data": named or None} | options).fit(data, **rows)
+        model = cls(**{"formula": formula, "row_data": named or None} | options).fit(data, **rows)
         if not model.result_.fit_intercept and options.get("fit_intercept"):
             raise ValueError("fit_intercept is True but formula removes the intercept; drop either")
         model.set_params(fit_intercept=model.result_.fit_intercept)
@@ -174,35 +215,35 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def moments_(self) -> Moments:
-        """Of all the rows so far."""
+        """The moments of all the rows so far."""
         return self._trained.all_moments()
 
-    coef_ = _value("coefficients")
-    intercept_ = _value("intercept")
-    solver_ = _value("solver")
+    coef_: Array = _value("coefficients")
+    intercept_: Array = _value("intercept")
+    solver_: str = _value("solver")
 
     @property
     def n_features_in_(self) -> int:
         return self._trained.n_features
 
     @property
-    def feature_names_in_(self) -> Array:
+    def feature_names_in_(self) -> HostArray:
         """The column names, if X was a data frame."""
         names = self._trained.header.names
         if names is None:
             raise AttributeError("feature_names_in_ exists only after a fit on a data frame")
         return np.array(names, dtype=object)
 
-    coefficients = _value("coefficients")
-    intercept = _value("intercept")
-    r_squared = _value("r_squared")
-    r_squared_adj = _value("r_squared_adj")
-    mse = _value("mse")
-    edf = _value("edf")
-    df_residual = _value("df_residual")
-    residuals = _value("residuals")
+    coefficients: Array = _value("coefficients")
+    intercept: Array = _value("intercept")
+    r_squared: Array = _value("r_squared")
+    r_squared_adj: Array = _value("r_squared_adj")
+    mse: Array = _value("mse")
+    edf: Array = _value("edf")
+    df_residual: Array = _value("df_residual")
+    residuals: Array = _value("residuals")
     n_samples = _value("n_samples")
-    n_features = _value("n_features")
+    n_features: int = _value("n_features")
 
     standard_errors = _method(RidgeResult.standard_errors)
     covariance_matrix = _method(RidgeResult.covariance_matrix)
@@ -218,12 +259,14 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     coef_table = _method(RidgeResult.coef_table)
     summary = _method(RidgeResult.summary)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: RowsLike) -> Array:
         """(rows, targets). The columns of a data frame are matched by name."""
         _require_width(self, X)
         return self.result_.predict(X)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: RowsLike, y: ArrayLike | None = None, sample_weight: PerRow | float = None
+    ) -> float:
         """R², averaged over targets. With a formula, y may be left out."""
         _require_width(self, X)
         if (formula := self._trained.formula) is not None:
@@ -239,7 +282,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return twin
 
 
-def _require_width(model: _Regressor, X: Any) -> None:
+def _require_width(model: _Regressor, X: object) -> None:
     """The result's own check, in the words that scikit-learn expects from this estimator."""
     if isinstance(X, np.ndarray) and X.ndim == 2:
         require_width(X.shape[1], model.n_features_in_, type(model).__name__)
@@ -252,27 +295,35 @@ class Ridge(_Regressor):
     For `formula` and `row_data`, see `from_formula`.
     """
 
+    alpha: Numbers
     _OPTIONS = ("alpha", *MODEL_OPTIONS)
     _solve = staticmethod(functions.fit)
 
     def __init__(
         self,
-        alpha: Any = 1.0,
+        alpha: Numbers = 1.0,
         fit_intercept: bool = True,
         *,
-        penalty_factor: Any = None,
+        penalty_factor: Numbers | None = None,
         standardize: bool = False,
-        solver: str = "auto",
-        cov_type: str = "classic",
+        solver: Solver = "auto",
+        cov_type: CovType = "classic",
         max_lag: int | None = None,
-        sigma2: Any = None,
+        sigma2: Numbers | None = None,
         keep_residuals: bool | None = None,
-        backend: str | None = None,
+        backend: Backend | None = None,
         progress: bool = True,
         formula: str | None = None,
         row_data: dict[str, str] | None = None,
     ) -> None:
         _store(self, locals())
+
+    @classmethod
+    def _of(cls, result: RidgeResult, options: dict[str, Any]) -> Self:
+        """An estimator that has `result`, a single fit with these options, as its own."""
+        model = cls(float(result._library.to_host(result._state.alpha)[0, 0]), **options)
+        model._training = Training(result, formula=result._layout.formula)
+        return model
 
 
 class RidgeCV(_Regressor):
@@ -282,25 +333,29 @@ class RidgeCV(_Regressor):
     For `formula` and `row_data`, see `from_formula`.
     """
 
+    alphas: Numbers | None
+    cv: CVLike | None
+    scoring: ScoringLike | None
+    alpha_per_target: bool
     _OPTIONS = ("alphas", "cv", "scoring", "alpha_per_target", *MODEL_OPTIONS)
     _solve = staticmethod(functions.select)
 
     def __init__(
         self,
-        alphas: Any = None,
+        alphas: Numbers | None = None,
         fit_intercept: bool = True,
         *,
-        cv: Any = None,
-        scoring: Any = None,
+        cv: CVLike | None = None,
+        scoring: ScoringLike | None = None,
         alpha_per_target: bool = False,
-        penalty_factor: Any = None,
+        penalty_factor: Numbers | None = None,
         standardize: bool = False,
-        solver: str = "auto",
-        cov_type: str = "classic",
+        solver: Solver = "auto",
+        cov_type: CovType = "classic",
         max_lag: int | None = None,
-        sigma2: Any = None,
+        sigma2: Numbers | None = None,
         keep_residuals: bool | None = None,
-        backend: str | None = None,
+        backend: Backend | None = None,
         progress: bool = True,
         formula: str | None = None,
         row_data: dict[str, str] | None = None,

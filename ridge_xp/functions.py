@@ -1,10 +1,10 @@
-"""`fit`, `path`, `select`, `moments` and `variance_analysis`."""
+"""The public functions. Each reads its input, runs the core and wraps the answer in a result."""
 
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import Parameter, signature
-from typing import Any, TypeVar, Unpack
+from typing import TypeAlias, TypeVar, Unpack
 
 from ._backend import Array, library_of, reporting
 from .core.accuracy import OutOfRangeError
@@ -25,8 +25,8 @@ from .inputs.arguments.options import (
     per_target,
     read_keywords,
 )
-from .inputs.arguments.scoring import read_loss, scorer_of, with_rows
-from .inputs.arguments.splits import read_cv
+from .inputs.arguments.scoring import ScoringLike, read_loss, scorer_of, with_rows
+from .inputs.arguments.splits import CVLike, read_cv
 from .inputs.rows.data import (
     Data,
     Options,
@@ -36,7 +36,9 @@ from .inputs.rows.data import (
     with_missing_residuals,
 )
 from .inputs.rows.given import Given
+from .inputs.rows.placement import Backend
 from .inputs.streams.reading import NO_CV, Input, accumulator_of, read, rows_of
+from .inputs.values.array_like import ArrayLike, BatchesLike, Numbers
 from .results.fitted import Layout
 from .results.moments import Moments
 from .results.refits import refits
@@ -46,6 +48,7 @@ from .results.variance import VarianceAnalysis
 
 F = TypeVar("F", bound=Callable[..., object])
 R = TypeVar("R", RidgeResult, Selection, Moments)
+TrainingData: TypeAlias = ArrayLike | BatchesLike | Moments
 
 
 class GridEdgeWarning(UserWarning):
@@ -68,9 +71,9 @@ def _listing_keywords(function: F) -> F:
 
 @_listing_keywords
 def fit(
-    X: Any,
-    y: Any = None,
-    alpha: Any = 1.0,
+    X: TrainingData,
+    y: ArrayLike | None = None,
+    alpha: Numbers = 1.0,
     **keywords: Unpack[Keywords],
 ) -> RidgeResult:
     """Minimise `Σ wᵢ (yᵢ − b₀ − xᵢ'b)² + alpha Σ fⱼ bⱼ²`.
@@ -116,15 +119,14 @@ def fit(
     """
     options = read_keywords(keywords, "fit")
     with _fitting(X, y, options, alpha, optimistic=True) as data:
-        alpha = per_target(alpha, "alpha", data)
-        return _delivered(_result(data, options, alpha[None, :], False), data)
+        return _result(data, options, per_target(alpha, "alpha", data)[None, :], is_path=False)
 
 
 @_listing_keywords
 def path(
-    X: Any,
-    y: Any = None,
-    alphas: Any = None,
+    X: TrainingData,
+    y: ArrayLike | None = None,
+    alphas: Numbers | None = None,
     **keywords: Unpack[Keywords],
 ) -> RidgeResult:
     """Fit every value of `alphas`, (n_alphas,) or (n_alphas, n_targets), from one factorisation.
@@ -134,18 +136,17 @@ def path(
     """
     options = read_keywords(keywords, "path")
     with _fitting(X, y, options, alphas, optimistic=True) as data:
-        grid = path_grid(alphas, data)
-        return _delivered(_result(data, options, grid, True), data)
+        return _result(data, options, path_grid(alphas, data), is_path=True)
 
 
 @_listing_keywords
 def select(
-    X: Any,
-    y: Any = None,
-    alphas: Any = None,
+    X: TrainingData,
+    y: ArrayLike | None = None,
+    alphas: Numbers | None = None,
     *,
-    cv: Any = None,
-    scoring: Any = None,
+    cv: CVLike | None = None,
+    scoring: ScoringLike | None = None,
     alpha_per_target: bool = False,
     **keywords: Unpack[Keywords],
 ) -> Selection:
@@ -192,11 +193,11 @@ def select(
 
 
 def moments(
-    X: Any,
-    y: Any = None,
+    X: TrainingData,
+    y: ArrayLike | None = None,
     *,
-    sample_weight: Any = None,
-    backend: str | None = None,
+    sample_weight: ArrayLike | float | None = None,
+    backend: Backend | None = None,
     progress: bool = True,
 ) -> Moments:
     """Reduce rows, or an iterator of batches, to all that a fit needs of them.
@@ -209,7 +210,9 @@ def moments(
         return _delivered(Moments._of(accumulator_of(data)), data)
 
 
-def variance_analysis(X: Any, alpha: Any, sigma2: Any) -> VarianceAnalysis:
+def variance_analysis(
+    X: ArrayLike, alpha: float | ArrayLike, sigma2: float | ArrayLike
+) -> VarianceAnalysis:
     """Compare ridge with least squares on the design X, at one `alpha` or a grid.
 
     `sigma2` is the known noise variance. X is used as given, with no intercept: centre it to
@@ -224,8 +227,14 @@ def variance_analysis(X: Any, alpha: Any, sigma2: Any) -> VarianceAnalysis:
 
 @contextmanager
 def _fitting(
-    X: Any, y: Any, options: Options, alpha: Any, cv: Any = NO_CV, optimistic: bool = False
+    X: object,
+    y: object,
+    options: Options,
+    alpha: object,
+    cv: object = NO_CV,
+    optimistic: bool = False,
 ) -> Iterator[Input]:
+    """Read the data, and set up the numerics and the progress bar for the work on it."""
     needs = check_choices(options)
     with _explaining_memory(), reporting(options.progress):
         X = X._accumulator if isinstance(X, Moments) else X
@@ -252,7 +261,7 @@ def _explaining_memory() -> Iterator[None]:
 
 @contextmanager
 def _numerics(data: Input) -> Iterator[None]:
-    """Numerical settings, and the core's failures in the user's terms."""
+    """Apply the library's numerical settings, and say which input made the sums fail."""
     with library_of(rows_of(data)).scope():
         try:
             yield
@@ -266,18 +275,20 @@ def _delivered(record: R, data: Input) -> R:
 
 
 def _result(data: Input, options: Options, alpha: Array, is_path: bool) -> RidgeResult:
+    """Fit at each row of `alpha`.
+
+    Looking for NaN in the rows of weight 0 would cost a fifth of a fit with few columns, so they
+    are cleaned only after the sums have failed.
+    """
     problem = make_problem(data, options, alpha.shape[0] if is_path else None)
     try:
         model, solver = fit_model(problem, alpha, not is_path)
     except OutOfRangeError:
-        if not isinstance(data, Data) or data.given is not None:
-            raise
-        data = ignore_unused(data)
-        if data.given is None:
-            raise
-        with _numerics(data):
-            return _result(data, options, alpha, is_path)
-    return RidgeResult(with_missing_residuals(model, data), _layout(data, problem, solver, is_path))
+        if isinstance(data, Data) and (cleaned := ignore_unused(data)) is not data:
+            return _result(cleaned, options, alpha, is_path)
+        raise
+    layout = _layout(data, problem, solver, is_path)
+    return _delivered(RidgeResult(with_missing_residuals(model, data), layout), data)
 
 
 def _layout(data: Input, problem: Problem, solver: str, is_path: bool) -> Layout:

@@ -1,4 +1,4 @@
-"""What an estimator has learnt. It is replaced whole, so a failed call changes nothing."""
+"""The fitted state of an estimator. It is replaced whole, so a failed call changes nothing."""
 
 from contextlib import nullcontext, suppress
 from threading import Lock
@@ -36,14 +36,14 @@ class Training:
             self.outcome = outcome._with_formula(formula)
         self._solving = Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Training, (self.outcome, self.moments, self.options, self.formula)
 
     def solved(self) -> RidgeResult | Selection:
         """The outcome, which is computed once however many threads ask."""
         with self._solving:
             if self.outcome is None:
-                assert self.options is not None
+                assert self.options is not None and self.moments is not None  # noqa: PT018
                 solve = functions.fit if "alpha" in self.options else functions.select
                 self.outcome = solve(self.moments, **self.options)._with_formula(self.formula)
             return self.outcome
@@ -62,6 +62,7 @@ class Training:
         return (self.moments or self.result).n_features
 
     def all_moments(self) -> Moments:
+        """The moments of all rows so far, which after `fit` are taken from the result."""
         if self.moments is not None:
             return self.moments
         result = self.result

@@ -6,10 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from .._backend import Array
+from .._backend import HostArray
+from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.frames import require_same_index
 from . import drawing
 from .reading import (
+    ResultLike,
     feature_column,
     feature_position,
     host,
@@ -23,14 +25,14 @@ BANDS = (("observation", "a new observation", 0.15), ("mean", "the mean", 0.35))
 
 
 def predictions(
-    result: Any,
-    X: Any,
-    y: Any = None,
+    result: ResultLike,
+    X: RowsLike,
+    y: ArrayLike | None = None,
     *,
-    against: Any = None,
+    against: str | int | ArrayLike | None = None,
     level: float = 0.95,
     method: str = "auto",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | float | None = None,
     target: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -90,7 +92,7 @@ def predictions(
     return ax
 
 
-def _is_curve(x: Array, values: Array) -> bool:
+def _is_curve(x: HostArray, values: HostArray) -> bool:
     """Whether `values` follow the sorted x. Noise turns at two points in three, a curve at few."""
     steps = np.diff(values)
     turns = np.count_nonzero(steps[:-1] * steps[1:] < 0)

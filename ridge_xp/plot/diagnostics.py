@@ -1,17 +1,16 @@
 """Residual diagnostics."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._backend import Array, library_of
+from .._backend import HostArray, library_of
 from .._backend.distributions import normal_quantile
 from ..inputs.arguments.options import choice
+from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.frames import require_same_index
 from ..results.result import RidgeResult
 from . import drawing
-from .reading import host, per_row, read_result, read_rows
+from .reading import ResultLike, host, per_row, read_result, read_rows
 
 LABELS = {
     "fitted": ("fitted value", "residual"),
@@ -24,12 +23,12 @@ MOST_BINS = 12
 
 
 def residuals(
-    result: Any,
-    X: Any,
-    y: Any,
+    result: ResultLike,
+    X: RowsLike,
+    y: ArrayLike,
     *,
     kind: str = "fitted",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | float | None = None,
     target: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -76,7 +75,7 @@ def residuals(
     return ax
 
 
-def _standardise(fit: RidgeResult, values: Array, leverage: Array) -> Array:
+def _standardise(fit: RidgeResult, values: HostArray, leverage: HostArray) -> HostArray:
     """Divide by `√(σ̂² c (1 − h))`, where c makes the `c (1 − h)` add up to `df_residual`.
 
     The exact share is the diagonal of (I − H)², which has that sum. At α = 0 they are the same.
@@ -97,10 +96,10 @@ def _standardise(fit: RidgeResult, values: Array, leverage: Array) -> Array:
             "use a larger alpha, or kind='fitted'"
         )
     share = np.where(known, free, np.nan) * host(fit.df_residual) / free[known].sum()
-    return values / np.sqrt(host(noise) * share)
+    return np.asarray(values / np.sqrt(host(noise) * share))
 
 
-def _trend(ax: Axes, x: Array, values: Array) -> None:
+def _trend(ax: Axes, x: HostArray, values: HostArray) -> None:
     """Means over bins of equal count, if there are rows enough for three."""
     count = min(len(x) // ROWS_A_BIN, MOST_BINS)
     if count >= 3:

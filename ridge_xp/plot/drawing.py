@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 
-from .._backend import Array
+from .._backend import HostArray
 
 LONGEST_NAME = 30
 MOST_COLORS = 10
@@ -78,14 +78,14 @@ def marker(count: int) -> str:
     return "." if count <= MOST_MARKERS else ""
 
 
-def scatter(ax: Axes, x: Array, y: Array, **style: Any) -> None:
+def scatter(ax: Axes, x: HostArray, y: HostArray, **style: Any) -> None:
     """Dots that get smaller and fainter as they get more numerous."""
     weight = float(np.clip((300 / max(len(x), 1)) ** 0.3, 0.15, 1))
     many = len(x) > MOST_VECTOR_POINTS
     ax.plot(x, y, "o", ms=4 * weight, mew=0, alpha=0.8 * weight, rasterized=many, **style)
 
 
-def alpha_axis(ax: Axes, alphas: Array) -> None:
+def alpha_axis(ax: Axes, alphas: HostArray) -> None:
     """Logarithmic, with a linear stretch at the left if 0 must be shown."""
     ax.set_xlabel("alpha")
     positive = alphas[alphas > 0]
@@ -102,7 +102,7 @@ def alpha_axis(ax: Axes, alphas: Array) -> None:
     ax.set_xticks([], minor=True)
 
 
-def log_if_wide(ax: Axes, values: Array) -> bool:
+def log_if_wide(ax: Axes, values: HostArray) -> bool:
     """Use a logarithmic y axis if the values span over a factor of 10 and none is negative."""
     positive = values[values > 0]
     wide = len(positive) > 0 and not (values < 0).any() and positive.max() > 10 * positive.min()

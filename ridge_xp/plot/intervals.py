@@ -1,23 +1,24 @@
 """Coefficients with their confidence intervals."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..inputs.values.array_like import ArrayLike
 from . import drawing
-from .reading import host, read_features, read_level, read_result
+from .reading import ResultLike, host, read_features, read_level, read_result
 
 MOST_SHOWN = 20
 INCHES_A_ROW = 0.2
 
 
 def coefficients(
-    result: Any,
+    result: ResultLike,
     *,
     level: float = 0.95,
     method: str = "auto",
-    features: Any = None,
+    features: str | int | Iterable[str | int] | ArrayLike | None = None,
     target: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:

@@ -1,21 +1,22 @@
 """Coefficients along a path of alphas."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from ..inputs.arguments.options import choice
+from ..inputs.values.array_like import ArrayLike
 from . import drawing
-from .reading import host, read_features, read_result
+from .reading import ResultLike, host, read_features, read_result
 
 
 def coefficient_path(
-    result: Any,
+    result: ResultLike,
     *,
     against: str = "alpha",
-    features: Any = None,
+    features: str | int | Iterable[str | int] | ArrayLike | None = None,
     target: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:

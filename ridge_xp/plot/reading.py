@@ -2,11 +2,11 @@
 
 import operator
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._backend import NUMPY, Array, library_of, load
+from .._backend import NUMPY, Array, HostArray, library_of, load
 from ..core.passes.blocks import map_rows
 from ..core.passes.rows import Rows
 from ..inputs.arguments.options import probability
@@ -20,7 +20,20 @@ from ..results.selection import Selection
 T = TypeVar("T")
 
 
-def host(values: Array) -> Array:
+class HasResult(Protocol):
+    @property
+    def result_(self) -> RidgeResult: ...
+
+
+class HasSelection(Protocol):
+    @property
+    def selection_(self) -> Selection: ...
+
+
+ResultLike: TypeAlias = RidgeResult | Selection | HasResult
+
+
+def host(values: Array) -> HostArray:
     """A float64 NumPy copy, with NaN for what is not finite: matplotlib leaves those out."""
     library = library_of(values)
     if library.is_traced(values):
@@ -29,7 +42,7 @@ def host(values: Array) -> Array:
     return np.where(np.isfinite(copy), copy, np.nan)
 
 
-def require(value: Any, name: str, kind: type[T], source: str) -> T:
+def require(value: object, name: str, kind: type[T], source: str) -> T:
     if isinstance(value, kind):
         return value
     if hasattr(value, "fit") and not hasattr(value, "n_features_in_"):
@@ -49,13 +62,15 @@ def position(value: Any, name: str, count: int, what: str) -> int:
     return index % count
 
 
-def read_target(target: Any, count: int, owner: str) -> int:
+def read_target(target: object, count: int, owner: str) -> int:
     if target is None and count > 1:
         raise ValueError(f"{owner} has {count} targets; pass target, from 0 to {count - 1}")
     return 0 if target is None else position(target, "target", count, "target(s)")
 
 
-def read_result(value: Any, target: Any, *, path: bool = False) -> tuple[RidgeResult, int, int]:
+def read_result(
+    value: object, target: object, *, path: bool = False
+) -> tuple[RidgeResult, int, int]:
     """The result for one target, that target's position, and how many there were."""
     value = value.best if isinstance(value, Selection) else getattr(value, "result_", value)
     source = "rx.path(X, y, alphas)" if path else "rx.fit(X, y), or a fitted Ridge or RidgeCV"
@@ -80,11 +95,11 @@ def _is_path(result: RidgeResult) -> bool:
         return False
 
 
-def read_level(level: Any) -> float:
+def read_level(level: object) -> float:
     return float(probability(level, "level", NUMPY, "0.95"))
 
 
-def feature_position(value: Any, name: str, names: tuple[str, ...]) -> int:
+def feature_position(value: object, name: str, names: tuple[str, ...]) -> int:
     if not isinstance(value, str):
         return position(value, name, len(names), "feature(s)")
     if value not in names:
@@ -92,7 +107,7 @@ def feature_position(value: Any, name: str, names: tuple[str, ...]) -> int:
     return names.index(value)
 
 
-def read_features(features: Any, names: tuple[str, ...], sizes: Array, most: int) -> list[int]:
+def read_features(features: Any, names: tuple[str, ...], sizes: HostArray, most: int) -> list[int]:
     """The positions asked for; by default all, or else the `most` largest, largest first."""
     if features is None:
         order = np.argsort(-sizes, kind="stable")[:most] if len(names) > most else range(len(names))
@@ -107,7 +122,7 @@ def read_features(features: Any, names: tuple[str, ...], sizes: Array, most: int
     return chosen
 
 
-def feature_column(result: RidgeResult, X: Any, j: int) -> Array:
+def feature_column(result: RidgeResult, X: object, j: int) -> HostArray:
     """Feature `j` as the result reads it: by name, or through its formula."""
     rows = result._new_data(X).rows
     library = library_of(rows)
@@ -119,7 +134,7 @@ def _column(block: Rows, j: int) -> Array:
     return load(block.X)[:, j]
 
 
-def read_rows(result: RidgeResult, X: Any, sample_weight: Any = None) -> Table:
+def read_rows(result: RidgeResult, X: object, sample_weight: object = None) -> Table:
     """The predictions, in the result's library, and the weights. Rows of weight 0 may hold NaN."""
     with result._library.scope():
         data = ignore_unused(result._new_data(X, None, sample_weight))
@@ -128,7 +143,7 @@ def read_rows(result: RidgeResult, X: Any, sample_weight: Any = None) -> Table:
 
 def per_row(
     value: Any, name: str, rows: Table, target: int = 0, targets: int = 1
-) -> tuple[Array, str]:
+) -> tuple[HostArray, str]:
     """One number for each row (`value`, or its column for the target), and its name or ""."""
     if value is None:
         raise TypeError(f"{name} is None; pass one value for each row of X")

@@ -1,17 +1,17 @@
 """The score of each alpha, and the choice."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._backend import Array
+from .._backend import HostArray
 from ..results.selection import Selection
 from . import drawing
-from .reading import host, position, require
+from .reading import HasSelection, host, position, require
 
 
-def selection_curve(selection: Any, *, target: int | None = None, ax: Axes | None = None) -> Axes:
+def selection_curve(
+    selection: Selection | HasSelection, *, target: int | None = None, ax: Axes | None = None
+) -> Axes:
     """The scores of `rx.select`'s result or a fitted `RidgeCV`, with the chosen alpha marked.
 
     With several folds, a band is one standard error of their mean on either side. With several
@@ -51,7 +51,7 @@ def selection_curve(selection: Any, *, target: int | None = None, ax: Axes | Non
     return ax
 
 
-def _curve_for_each(ax: Axes, alphas: Array, scores: Array) -> None:
+def _curve_for_each(ax: Axes, alphas: HostArray, scores: HostArray) -> None:
     count = scores.shape[1]
     if count <= drawing.MOST_COLORS:
         ax.plot(alphas, scores, label=[f"target {j}" for j in range(count)])
@@ -60,7 +60,7 @@ def _curve_for_each(ax: Axes, alphas: Array, scores: Array) -> None:
         lines[0].set_label(f"each of {count:,} targets")
 
 
-def _one_curve(ax: Axes, alphas: Array, folds: Array) -> None:
+def _one_curve(ax: Axes, alphas: HostArray, folds: HostArray) -> None:
     mean, count = folds.mean(axis=1), folds.shape[1]
     (line,) = ax.plot(alphas, mean, marker=drawing.marker(len(alphas)), label="score")
     if count > 1:

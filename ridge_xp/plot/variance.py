@@ -1,12 +1,11 @@
 """What ridge does to variance and bias on a design."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..inputs.arguments.options import choice
+from ..inputs.values.array_like import Numbers
 from ..results.variance import VarianceAnalysis
 from . import drawing
 from .reading import host, read_target, require
@@ -18,7 +17,7 @@ KINDS = {
 }
 
 
-def _read_analysis(value: Any) -> VarianceAnalysis:
+def _read_analysis(value: object) -> VarianceAnalysis:
     analysis = require(
         value, "analysis", VarianceAnalysis, "rx.variance_analysis(X, alpha, sigma2)"
     )
@@ -61,7 +60,7 @@ def variance_by_direction(
 
 
 def bias_variance(
-    analysis: VarianceAnalysis, beta: Any, *, target: int | None = None, ax: Axes | None = None
+    analysis: VarianceAnalysis, beta: Numbers, *, target: int | None = None, ax: Axes | None = None
 ) -> Axes:
     """Squared bias, variance and their sum, the risk, against a grid of alphas.
 

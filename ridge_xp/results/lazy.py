@@ -1,16 +1,19 @@
-"""A result's answers for rows that are a Dask collection."""
+"""Predicts and scores the rows of a Dask collection, a partition at a time."""
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from .._backend import Array
+from .._backend import Array, DType, library_of
 from ..core.selection.scoring import Scoring, row_agreement
 from ..core.structures.agreement import Agreement
 from ..inputs.rows.data import has_weight, require_finite_rows, require_targets, require_weight
 from ..inputs.streams.batches import Batch, naming
 from ..inputs.streams.reading import partitions
 from ..inputs.values.arrays import is_dask
+
+if TYPE_CHECKING:
+    from .result import RidgeResult
 
 Method = TypeVar("Method", bound=Callable[..., Array])
 
@@ -19,7 +22,7 @@ def by_partition(method: Method) -> Method:
     """Let a method that gives something for each row take Dask, and stay lazy."""
 
     @wraps(method)
-    def run(self: Any, /, X: Any, *args: Any, **kwargs: Any) -> Array:
+    def run(self: "RidgeResult", /, X: Any, *args: Any, **kwargs: Any) -> Array:
         if not is_dask(X):
             return method(self, X, *args, **kwargs)
         parts = partitions(X=X, sample_weight=kwargs.pop("sample_weight", None))
@@ -39,29 +42,39 @@ def _is_float32(X: Any) -> bool:
     return all(kind == "float32" for kind in (X.dtypes if hasattr(X, "columns") else [X.dtype]))
 
 
-def _answer(result: Any, name: str, args: Any, kwargs: Any, dtype: Any, batch: Batch) -> Array:
+def _answer(
+    result: "RidgeResult",
+    name: str,
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+    dtype: DType,
+    batch: Batch,
+) -> Array:
     with naming(batch):
         rest = {key: x for key, x in batch.parts.items() if key != "X"}
         values = getattr(result, name)(batch.parts["X"], *args, **rest, **kwargs)
-    return values.astype(dtype, copy=False)
+    return library_of(values).cast(values, dtype)
 
 
-def score_partitions(result: Any, X: Any, y: Any, sample_weight: Any, scoring: Scoring) -> Array:
-    """(a, k)"""
+def score_partitions(
+    result: "RidgeResult", X: object, y: object, sample_weight: object, scoring: Scoring
+) -> Array:
+    """The (a, k) scores, from the sums of each partition."""
     if scoring.external is not None or y is None:
         raise ValueError("scoring Dask rows needs y, and scoring 'mse', 'r2' or 'correlation'")
     parts = partitions(X=X, y=y, sample_weight=sample_weight)
     found = parts.reduce(partial(_agreement, result), Agreement.merge)
-    require_weight(found is not None)
-    return scoring.score(found)
+    return scoring.score(require_weight(found))
 
 
-def _agreement(result: Any, batch: Batch) -> Any:
+def _agreement(result: "RidgeResult", batch: Batch) -> Agreement | None:
     model, library = result._state, result._library
     with naming(batch), library.scope():
         data = result._new_data(**batch.parts)
         require_targets(data.rows.n_targets, model.coef.shape[1])
-        require_finite_rows(data)
         if not has_weight(data.rows):
             return None
-        return row_agreement(data.rows, model.moments.centre, model.coef, library.max_float)
+        sums = row_agreement(data.rows, model.moments.centre, model.coef, library.max_float)
+        if not library.xp.all(library.xp.isfinite(sums.errors)):
+            require_finite_rows(data)
+        return sums

@@ -1,6 +1,6 @@
 """`Moments`: all that a fit needs of some rows."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from .._backend import Array, library_of
 from ..core.moments.merging import MergeStack
@@ -35,7 +35,7 @@ class Moments(Record):
             raise TypeError("these moments are a batch from vmap; use them inside vmap too")
         return Accumulator(*self._state, *self._layout)
 
-    def __add__(self, other: Any) -> Self:
+    def __add__(self, other: "Moments | Literal[0]") -> Self:
         if isinstance(other, Moments):
             return self._of(self._accumulator.plus(other._accumulator))
         # `sum` starts from 0.

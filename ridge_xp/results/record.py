@@ -35,7 +35,7 @@ class Record:
         self.__dict__.update(_state=state, _layout=layout, _cache={})
         register_pytree(type(self))
 
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
+    def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"{type(self).__name__} is immutable; fit again to change {name}")
 
     def __delattr__(self, name: str) -> NoReturn:
@@ -63,7 +63,7 @@ class Record:
         return type(self)(tree_map(lambda x: x[index], self._state), self._layout)
 
     def _export(self, values: Array) -> Array:
-        """An array for the caller, in the data's float type."""
+        """Give an array to the caller, in the data's float type."""
         library = self._library
         return library.expose(library.cast(values, self._layout.header.dtype(library)))
 
@@ -78,11 +78,14 @@ def moved(state: T, backend: str, single_precision: bool) -> T:
     def move(x: Array) -> Array:
         # An array that the state holds twice, as it does wide rows, is still stored once.
         if id(x) not in copies:
-            sparse = isinstance(x, Sparse)
-            copies[id(x)] = x.moved(target) if sparse else target.asarray(source.to_host(x).copy())
+            copies[id(x)] = (
+                x.moved(target)
+                if isinstance(x, Sparse)
+                else target.asarray(source.to_host(x).copy())
+            )
         return copies[id(x)]
 
-    return tree_map(move, state)  # type: ignore[no-any-return]
+    return tree_map(move, state)
 
 
 def numeric(method: Callable[Concatenate[R, P], T]) -> Callable[Concatenate[R, P], T]:

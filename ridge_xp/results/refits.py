@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Indices, library_of, track
+from .._backend import Array, HostArray, Indices, library_of, track
 from ..core.selection.folds import Refits
 from ..core.selection.row_folds import Fold, RowFolds
 from ..core.selection.scoring import require_untraced
@@ -25,12 +25,12 @@ def refits(
     criterion: RowFolds,
     per_target: bool,
 ) -> Refits:
-    """`path` is `ridge_xp.path`, whose one decomposition gives a fold's model at every alpha."""
+    """Build the criterion. `path` is `ridge_xp.path`, which fits a fold at every alpha at once."""
     library, n = library_of(given.data.rows), given.data.rows.size
     folds = criterion.folds
     shared = {name: getattr(options, name) for name in MODEL_OPTIONS}
 
-    def of_fold(fold: Fold, alphas: Array) -> Array:
+    def of_fold(fold: Fold, alphas: HostArray) -> HostArray:
         train = fold.training_rows(n)
         X, y = take(given.X, train), take(given.y, train)
         fits = path(X, y, alphas, **shared | {"progress": False}, **_by_row(options, given, train))

@@ -1,11 +1,10 @@
-"""A result's scores on new rows."""
+"""Scores a result on new rows."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._backend import Array, Indices
+from .._backend import Array, HostArray, Indices
 from ..core.factorization.points import working_origin
 from ..core.selection.scoring import require_untraced, row_agreement
 from ..inputs.arguments.scoring import Scorer, read_scoring, scorer_of, with_rows
@@ -14,8 +13,13 @@ from ..inputs.rows.given import Given
 from ..inputs.values.arrays import is_dask
 from .lazy import score_partitions
 
+if TYPE_CHECKING:
+    from .result import RidgeResult
 
-def score_targets(result: Any, X: Any, y: Any, scoring: Any, sample_weight: Any) -> Array:
+
+def score_targets(
+    result: "RidgeResult", X: object, y: object, scoring: object, sample_weight: object
+) -> Array:
     """The score of each alpha and target, with the user's axes."""
     how, model, library = read_scoring(scoring), result._state, result._library
     if is_dask(X):
@@ -44,26 +48,28 @@ def score_targets(result: Any, X: Any, y: Any, scoring: Any, sample_weight: Any)
 
 
 def score_models(
-    result: Any,
+    result: "RidgeResult",
     options: dict[str, Any],
     scorer: Scorer,
     given: Given,
     index: Indices,
     per_target: bool,
-) -> Array:
+) -> HostArray:
     """(a, k) on the host: the scores on some rows of each fit in `result`, as a fitted `Ridge`.
 
     With `per_target` each target is a model of its own. Otherwise one score stands for them all.
     Every call gets a new copy of the rows, which the scorer may change.
     """
+    from .. import Ridge  # The user's scorer expects the public estimator.
+
     index, weight = given.with_weight(index)
     fits = result if result._layout.has_alphas else [result]
     scores = np.empty(result._state.coef.shape[:2])
 
-    def one(fit: Any, column: int | None) -> float:
+    def one(fit: "RidgeResult", column: int | None) -> float:
         own = options if column is None else options | {"sigma2": fit._state.sigma2}
         y = given.targets(index, column)
-        return scorer.of_model(_estimator(fit, own), given.rows(index), y, weight)
+        return scorer.of_model(Ridge._of(fit, own), given.rows(index), y, weight)
 
     for row, fit in zip(scores, fits, strict=True):
         if not per_target:
@@ -71,11 +77,3 @@ def score_models(
         else:
             row[:] = [one(fit.target(j), j) for j in range(len(row))]
     return scores
-
-
-def _estimator(fit: Any, options: dict[str, Any]) -> Any:
-    """One fit as a fitted `Ridge`. The estimators are built on results, so they load only now."""
-    alpha = float(fit._library.to_host(fit._state.alpha)[0, 0])
-    model = import_module("ridge_xp").Ridge(alpha, **options)
-    model._training = import_module("ridge_xp.training").Training(fit, formula=fit._layout.formula)
-    return model

@@ -1,10 +1,10 @@
 """`Selection`: the scores of a grid of alphas, and the model at the best."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._backend import Array
+from .._backend import Array, HostArray
 from ..core.selection.base import Criterion
 from ..core.selection.criteria import CRITERIA
 from ..core.selection.search import Search, curves
@@ -100,7 +100,7 @@ class Selection(Record):
             Summary([Section(repr(self))]) if plain else self._report(self._near_best())
         )._repr_html_()
 
-    def _mean_scores(self) -> Array:
+    def _mean_scores(self) -> HostArray:
         """(alphas,) on the host: the mean over folds, and over the targets that decide alpha."""
         library, losses = self._library, self._state.losses
         with library.scope():
@@ -121,7 +121,7 @@ class Selection(Record):
         return self._report(shown(self._state.alphas.shape[0], max_rows))
 
     def _report(self, picked: list[int | None]) -> Summary:
-        host: Any = self._library.to_host
+        host = self._library.to_host
         alphas, curve = host(self._state.alphas), self._mean_scores()
         chosen = host(self._state.model.alpha)
         rows = [

@@ -158,3 +158,18 @@ def test_bad_values_without_weight_under_jax_tracing(shape):
         found, [expected.coefficients, expected.standard_errors(), expected.residuals], 1e-3
     )
     assert not fit(*bad[:2], jnp.ones(len(X)))[0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_masked_values_are_ignored_only_in_rows_of_weight_0(dtype):
+    values = (10 * X).astype(dtype)
+    masked = np.ma.array(values, mask=np.isnan(spoiled(X)), hard_mask=True)
+    target = np.ma.masked_invalid(spoiled(y))
+    found, expected = rx.fit(masked, target, sample_weight=w), rx.fit(values, y, sample_weight=w)
+    assert_same(answers(found, X), answers(expected, X))
+    assert np.isnan(found.residuals[2])
+    assert found.score_targets(masked, target, sample_weight=w) == pytest.approx(found.r_squared)
+    assert masked.mask[2].any()
+    masked[5, 1] = np.ma.masked
+    with pytest.raises(ValueError, match=r"X has a masked value at \[5, 1\]"):
+        rx.fit(masked, y, sample_weight=w)

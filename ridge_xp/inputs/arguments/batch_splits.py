@@ -1,4 +1,4 @@
-"""The `cv` argument, for rows that arrive in batches."""
+"""Reads the `cv` argument for moments, and for rows that arrive in batches."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import Array, Indices, library_of, load
+from ..._backend import HostArray, Indices, library_of, load
 from ...core.passes.rows import Part
 from ...core.selection.base import Criterion
 from ...core.selection.batch_folds import BatchFolds
@@ -20,7 +20,7 @@ from . import splits
 Sets = Iterable[tuple[int, Indices]]
 
 
-def read_batch_cv(cv: Any, source: Streamed, scoring: Scoring) -> Criterion:
+def read_batch_cv(cv: object, source: Streamed, scoring: Scoring) -> Criterion:
     grouped = "groups" in source.keys
     if scoring.external is not None:
         raise ValueError(
@@ -34,7 +34,7 @@ def read_batch_cv(cv: Any, source: Streamed, scoring: Scoring) -> Criterion:
     def listed() -> Iterable[Fold]:
         # A splitter speaks in row numbers, so this alone holds arrays as long as the data.
         codes = _gather(source, _groups) if grouped else None
-        X, y = np.broadcast_to(0.0, (n, 1)), _Labels(source) if source.n_targets == 1 else None
+        X, y = np.broadcast_to(0.0, (n, 1)), _LazyTarget(source) if source.n_targets == 1 else None
         return splits.from_pairs(splits.pairs(cv, X, y, codes), n, codes)
 
     sizes = None
@@ -56,23 +56,23 @@ def read_batch_cv(cv: Any, source: Streamed, scoring: Scoring) -> Criterion:
     return BatchFolds(scoring, len(folds), partial(_listed, sets), False)
 
 
-class _Labels:
+class _LazyTarget:
     """The one target of all batches, which are read again only if a splitter looks at it."""
 
     def __init__(self, source: Streamed) -> None:
         self.source, self.shape = source, (source.size,)
 
     @cached_property
-    def values(self) -> Array:
+    def values(self) -> HostArray:
         return _gather(self.source, _target)
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: Any) -> Any:
         return self.values[key]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         return np.array(self.values, dtype=dtype, copy=copy)
 
 
@@ -81,7 +81,7 @@ def _between(edges: list[int], part: Part) -> Sets:
     return ((i, np.arange(*span)) for i, span in enumerate(pairwise(local)))
 
 
-def _in_groups(fold_of_group: Array, part: Part) -> Sets:
+def _in_groups(fold_of_group: HostArray, part: Part) -> Sets:
     return enumerate(splits.by_label(fold_of_group[_groups(part)]))
 
 
@@ -91,13 +91,13 @@ def _listed(sets: list[Indices], part: Part) -> Sets:
         yield i, index[start:stop] - part.start
 
 
-def _gather(source: Streamed, column: Callable[[Part], Array]) -> Array:
+def _gather(source: Streamed, column: Callable[[Part], HostArray]) -> HostArray:
     """One value for each row of all batches, on the host, from another pass."""
     parts = source.reduce(partial(_placed, column), list.__add__)
     return np.concatenate([values for _, values in sorted(parts, key=lambda part: part[0])])
 
 
-def _placed(column: Callable[[Part], Array], part: Part) -> list[tuple[int, Array]]:
+def _placed(column: Callable[[Part], HostArray], part: Part) -> list[tuple[int, HostArray]]:
     return [(part.start, column(part))]
 
 
@@ -106,6 +106,6 @@ def _groups(part: Part) -> Indices:
     return part.groups()
 
 
-def _target(part: Part) -> Array:
+def _target(part: Part) -> HostArray:
     # A stream may fill the same buffer again for its next batch.
-    return library_of(part).to_host(load(part.rows.Y))[:, 0].copy()
+    return library_of(part).to_host(load(part.rows.response))[:, 0].copy()

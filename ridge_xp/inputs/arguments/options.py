@@ -1,7 +1,7 @@
-"""Model options, checked against the data."""
+"""Checks the options of a fit, alone and against the data, and builds the core's `Problem`."""
 
 from collections.abc import Collection
-from typing import Any, TypedDict, get_args
+from typing import TypedDict, get_args
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from ..._backend import Array, Library, library_of
 from ...core.fitting.model import Problem, Solver
 from ...core.passes.limits import require_memory
 from ..rows.data import Data, Options
-from ..rows.placement import BACKENDS
+from ..rows.placement import BACKENDS, Backend
 from ..streams.reading import Input, Needs, rows_of
+from ..values.array_like import ArrayLike, Numbers
 from ..values.arrays import is_stored, parameter
 from ..values.integers import require_harmless_rounding
 from ..values.names import by_name, is_series, labels_of, target_axis
@@ -26,20 +27,20 @@ class Keywords(TypedDict, total=False):
     """The types of the keywords that `fit`, `path` and `select` share. `Options` has defaults."""
 
     fit_intercept: bool
-    penalty_factor: Any
+    penalty_factor: Numbers | None
     standardize: bool
     solver: Solver
     cov_type: CovType
     max_lag: int | None
-    sigma2: Any
+    sigma2: Numbers | None
     keep_residuals: bool | None
-    backend: str | None
+    backend: Backend | None
     progress: bool
-    sample_weight: Any
-    groups: Any
-    clusters: Any
-    time: Any
-    error_cov: Any
+    sample_weight: ArrayLike | float | None
+    groups: ArrayLike | None
+    clusters: ArrayLike | None
+    time: ArrayLike | None
+    error_cov: ArrayLike | None
 
 
 def read_keywords(keywords: Keywords, function: str) -> Options:
@@ -53,19 +54,19 @@ def read_keywords(keywords: Keywords, function: str) -> Options:
         ) from None
 
 
-def choice(value: Any, name: str, allowed: Collection[str]) -> str:
+def choice(value: object, name: str, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise ValueError(f"{name} is {value!r}; use one of {', '.join(map(repr, allowed))}")
     return value
 
 
-def flag(value: Any, name: str) -> bool:
+def flag(value: object, name: str) -> bool:
     if not isinstance(value, (bool, np.bool)):
         raise TypeError(f"{name} is {value!r}; pass True or False")
     return bool(value)
 
 
-def probability(value: Any, name: str, library: Library, example: str) -> Array:
+def probability(value: object, name: str, library: Library, example: str) -> Array:
     """A scalar strictly between 0 and 1."""
     number = parameter(value, name, library, signed=True)
     if number.ndim != 0 or not (library.is_traced(number) or 0 < library.to_host(number) < 1):
@@ -73,8 +74,8 @@ def probability(value: Any, name: str, library: Library, example: str) -> Array:
     return library.xp.where((number > 0) & (number < 1), number, library.xp.nan)
 
 
-def per_target(value: Any, name: str, data: Input) -> Array:
-    """(1,) or (k,)"""
+def per_target(value: object, name: str, data: Input) -> Array:
+    """One number for all targets, (1,), or one for each, (k,)."""
     library, k = library_of(rows_of(data)), rows_of(data).n_targets
     if type(value) is not float:
         value = by_name(value, name, target_axis(data.header, k))
@@ -88,8 +89,10 @@ def per_target(value: Any, name: str, data: Input) -> Array:
     return library.xp.reshape(values, (-1,))
 
 
-def alpha_grid(value: Any, library: Library, k: int | None = None, name: str = "alphas") -> Array:
-    """(a, 1), or (a, k) if `k` allows a grid for each target."""
+def alpha_grid(
+    value: object, library: Library, k: int | None = None, name: str = "alphas"
+) -> Array:
+    """The alphas as (a, 1), or as (a, k) if `k` allows a grid for each target."""
     grid = parameter(list(value) if isinstance(value, range) else value, name, library)
     if 0 in grid.shape:
         raise ValueError(f"{name} is empty; pass at least one value")
@@ -98,8 +101,8 @@ def alpha_grid(value: Any, library: Library, k: int | None = None, name: str = "
     return grid if grid.ndim == 2 else library.xp.reshape(grid, (-1, 1))
 
 
-def path_grid(value: Any, data: Input) -> Array:
-    """(a, 1), or (a, k) for a grid for each target."""
+def path_grid(value: object, data: Input) -> Array:
+    """The alphas of a path as (a, 1), or as (a, k), with the targets matched by name."""
     rows = rows_of(data)
     targets = target_axis(data.header, rows.n_targets)
     if not is_series(value) or set(targets.names or ()) & set(labels_of(value) or ()):
@@ -124,7 +127,7 @@ def check_choices(options: Options) -> Needs:
 
 
 def make_problem(data: Input, options: Options, path_length: int | None = None) -> Problem:
-    """`path_length` is the number of alphas of a path, and None for one fit."""
+    """Check the options against the data. `path_length` counts alphas, and is None for one fit."""
     rows, n_alphas = rows_of(data), path_length or 1
     library, p, k = library_of(rows), rows.n_features, rows.n_targets
     if isinstance(data, Data) and data.header.roundings:

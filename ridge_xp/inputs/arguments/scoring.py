@@ -5,15 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from inspect import Parameter, signature
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias, cast
 
 import numpy as np
 
-from ..._backend import Array, Indices, library_of
-from ...core.selection.scoring import External, Scoring, require_untraced
+from ..._backend import HostArray, Indices, library_of
+from ...core.selection.scoring import SCORES, External, ScoreName, Scoring, require_untraced
 from ..rows.given import Given, on_host, same_rows
 
-NATIVE = ("mse", "r2", "correlation")
+ScoringLike: TypeAlias = ScoreName | str | Callable[..., object]
+"""A score of our own, or a scikit-learn scorer or its name."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Scorer:
     by_target: bool
     """Whether it is a metric of scikit-learn's own that averages its scores for each target."""
 
-    def of_model(self, model: Any, X: Any, y: Any, weight: Array | None) -> float:
+    def of_model(self, model: object, X: object, y: object, weight: HostArray | None) -> float:
         weights = {"sample_weight": weight} if weight is not None and self.takes_weight else {}
         value = self.function(model, X, y, **weights)
         try:
@@ -35,12 +36,12 @@ class Scorer:
         except (TypeError, ValueError):
             raise TypeError(f"scoring returned {value!r:.60}; make it return one number") from None
 
-    def __call__(self, truth: Any, predicted: Array, weight: Array | None) -> float:
+    def __call__(self, truth: object, predicted: HostArray, weight: HostArray | None) -> float:
         """The score of predictions, for a scorer that needs no model."""
         return self.of_model(_predictor()(lambda X: predicted), predicted, truth, weight)
 
 
-def read_loss(value: Any) -> Scoring:
+def read_loss(value: object) -> Scoring:
     """Where only the loss is shown, scikit-learn's name for the default can stay on the device."""
     negated_mse = isinstance(value, str) and value == "neg_mean_squared_error"
     return read_scoring(None if negated_mse else value)
@@ -49,8 +50,8 @@ def read_loss(value: Any) -> Scoring:
 def read_scoring(value: Any) -> Scoring:
     if value is None:
         return Scoring("mse")
-    if isinstance(value, str) and value in NATIVE:
-        return Scoring(value)
+    if isinstance(value, str) and value in SCORES:
+        return Scoring(cast(ScoreName, value))
     from sklearn.metrics import get_scorer, get_scorer_names
 
     if isinstance(value, str) and value in get_scorer_names():
@@ -106,22 +107,25 @@ def with_rows(scoring: Scoring, given: Given, per_target: bool) -> Scoring:
 
 
 def _on_rows(scorer: Scorer, given: Given, per_target: bool, index: Indices) -> External:
+    """The scorer as a function of the predictions for the rows in `index`."""
     index, weight = given.with_weight(index)
     header = given.data.header
 
-    def one(predicted: Array, column: int | None) -> float:
+    def one(predicted: HostArray, column: int | None) -> float:
         y = on_host(given.targets(index, column))
         if not scorer.needs_model:
             return scorer(y, predicted, weight)
 
-        def predict(X: Any) -> Array:
+        def predict(X: object) -> HostArray:
             if not same_rows(X, given.rows(index), header.names):
                 _refuse_model("predictions for other rows than it was given")
             return predicted.copy()
 
         return scorer.of_model(_predictor()(predict), given.rows(index), y, weight)
 
-    def external(truth: Array, predicted: Array, _: Array | None) -> Any:
+    def external(
+        truth: HostArray, predicted: HostArray, _: HostArray | None
+    ) -> float | list[float]:
         if per_target or not header.has_targets:
             return [one(values, j) for j, values in enumerate(predicted.T)]
         return one(predicted, None)
@@ -142,10 +146,10 @@ def _predictor() -> Any:
     from sklearn.base import BaseEstimator, RegressorMixin
 
     class HeldOutPredictions(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-        def __init__(self, predictions: Callable[[Any], Array]) -> None:
+        def __init__(self, predictions: Callable[[Any], HostArray]) -> None:
             self.predictions = predictions
 
-        def predict(self, X: Any) -> Array:
+        def predict(self, X: object) -> HostArray:
             return self.predictions(X)
 
         def get_params(self, deep: bool = True) -> NoReturn:

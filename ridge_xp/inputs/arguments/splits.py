@@ -1,22 +1,30 @@
-"""The `cv` argument, as a named criterion or a list of checked folds."""
+"""Reads the `cv` argument as a named criterion or a list of checked folds."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from ..._backend import Array, find_library, library_of
+from ..._backend import HostArray, Indices, find_library, library_of
 from ...core.passes.rows import Rows
 from ...core.selection.base import Criterion
-from ...core.selection.criteria import CRITERIA
+from ...core.selection.criteria import CRITERIA, CriterionName
 from ...core.selection.row_folds import Fold, RowFolds
 from ...core.selection.scoring import Scoring
 from ..rows.given import Given, on_host, unwrapped
 from ..values.labels import label_codes
 from .options import choice
+
+
+class Splitter(Protocol):
+    def split(self, X: Any, y: Any, groups: Any, /) -> Iterable[Any]: ...
+
+
+CVLike: TypeAlias = CriterionName | int | Splitter | Iterable[tuple[Any, ...] | list[Any]]
+"""A criterion, a number of folds, a scikit-learn splitter, or (train, test) index pairs."""
 
 
 class Spans(NamedTuple):
@@ -28,13 +36,13 @@ class Spans(NamedTuple):
 class GroupFolds(NamedTuple):
     """Folds of whole groups: the rows of group g are tested in fold `fold_of_group[g]`."""
 
-    fold_of_group: Array
+    fold_of_group: Indices
 
 
 def parse_cv(
-    cv: Any,
+    cv: object,
     n: int,
-    group_sizes: Array | None,
+    group_sizes: Indices | None,
     scoring: Scoring,
     listed: Callable[[], Iterable[Fold]],
 ) -> Criterion | Spans | GroupFolds | Iterable[Fold]:
@@ -55,7 +63,8 @@ def parse_cv(
     return GroupFolds(_group_folds(int(cv), group_sizes))
 
 
-def read_cv(cv: Any, given: Given, groups: Any, scoring: Scoring) -> Criterion:
+def read_cv(cv: object, given: Given, groups: object, scoring: Scoring) -> Criterion:
+    """The criterion for rows that can be picked out by number."""
     data, rows = given.data, given.data.rows
     library, n = library_of(rows), rows.size
     used = np.ones(n, dtype=bool)
@@ -63,7 +72,7 @@ def read_cv(cv: Any, given: Given, groups: Any, scoring: Scoring) -> Criterion:
         used = library.to_host(rows.weight) > 0
     if used.sum() < 2:
         raise ValueError("choosing alpha needs two or more rows with weight, but X has 1 sample")
-    codes = None if groups is None else label_codes(groups, "groups", n, data.table)[0]
+    codes = None if groups is None else np.asarray(label_codes(groups, "groups", n, data.table)[0])
     sizes = None if codes is None else np.bincount(codes)
 
     def listed() -> Iterable[Fold]:
@@ -93,7 +102,7 @@ def _check_criterion(cv: str, grouped: bool, scoring: Scoring) -> None:
         raise ValueError(f"cv={cv!r} is its own score; drop scoring, or use cv='loo' or folds")
 
 
-def by_label(labels: Array) -> list[Array]:
+def by_label(labels: Indices) -> list[Indices]:
     """The rows that have each label."""
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
@@ -112,7 +121,7 @@ def _fold_edges(count: int, n: int) -> list[int]:
     return [i * (n // count) + min(i, n % count) for i in range(count + 1)]
 
 
-def _group_folds(count: int, sizes: Array) -> Array:
+def _group_folds(count: int, sizes: Indices) -> Indices:
     """Each group's fold, as in `GroupKFold`: the largest group left joins the smallest fold."""
     _require_count(count, len(sizes), "groups")
     folds, loads = np.empty(len(sizes), np.intp), [(0, i) for i in range(count)]
@@ -130,7 +139,7 @@ def _split_arguments(given: Given) -> tuple[Any, Any]:
     return X, on_host(y) if labels else y
 
 
-def pairs(cv: Any, X: Any, y: Any, groups: Any) -> Iterable[Any]:
+def pairs(cv: object, X: object, y: object, groups: object) -> Iterable[Any]:
     if hasattr(cv, "split"):
         found: Iterable[Any] = cv.split(X, y, on_host(groups))
         return found
@@ -142,7 +151,7 @@ def pairs(cv: Any, X: Any, y: Any, groups: Any) -> Iterable[Any]:
     return cv
 
 
-def from_pairs(pairs: Iterable[Any], n: int, codes: Array | None) -> Iterator[Fold]:
+def from_pairs(pairs: Iterable[Any], n: int, codes: Indices | None) -> Iterator[Fold]:
     for number, pair in enumerate(pairs):
         if not hasattr(pair, "__len__") or len(pair) != 2:
             raise ValueError(f"cv item {number} is not a pair; pass (train, test) index arrays")
@@ -158,7 +167,7 @@ def from_pairs(pairs: Iterable[Any], n: int, codes: Array | None) -> Iterator[Fo
         yield Fold(test, None if complement else train)
 
 
-def _indices(value: Any, n: int, name: str) -> Array:
+def _indices(value: object, n: int, name: str) -> Indices:
     index = np.asarray(on_host(value))
     if index.dtype.kind == "b" and index.shape == (n,):
         index = np.flatnonzero(index)
@@ -172,7 +181,7 @@ def _indices(value: Any, n: int, name: str) -> Array:
     return np.sort(index).astype(np.intp)
 
 
-def _usable(folds: Iterable[Fold], used: Array) -> list[Fold]:
+def _usable(folds: Iterable[Fold], used: HostArray) -> list[Fold]:
     """The folds that have something to test. Rows of zero weight count as dropped."""
     total, kept = np.count_nonzero(used), []
     for number, (test, train) in enumerate(folds):

@@ -1,7 +1,7 @@
-"""X, y and weights, for a fit and for new rows."""
+"""Reads and checks X, y and the weights, for a fit and for the new rows of a fitted model."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from ..values.header import Header
 from ..values.integers import Rounding, Roundings, find_rounding, roundings
 from ..values.names import by_name, feature_axis, is_series
 from ..values.tracing import require_no_truncation, to_library, tracing_library
-from .unused_rows import ignored_values, ignoring_unused
+from .unused_rows import ignored_values, ignoring_unused, unmask_unused
 
 T = TypeVar("T")
 
@@ -79,12 +79,18 @@ class Data(NamedTuple):
 
 
 def _data(
-    X: Array, Y: Array, weight: Array, dtype: DType, table: Table, y: Table, rounded: Roundings = ()
+    X: Array,
+    Y: Array | None,
+    weight: Array | None,
+    dtype: DType,
+    table: Table,
+    y: Table,
+    rounded: Roundings = (),
 ) -> Data:
     has_targets = Y is not None and Y.ndim > 1
     single = bool(dtype == library_of(X).xp.float32)
     if weight is not None and isinstance(X, Sparse):
-        X = Sparse(X.matrix, weight=weight)
+        X = cast(Array, Sparse(X.matrix, weight=weight))
     rows = Rows(X, Y if Y is None or has_targets else Y[:, None], weight)
     names = (table.names, y.names, table.kind, y.name)
     header = Header(has_targets, single, *names, rounded, table.terms)
@@ -93,7 +99,7 @@ def _data(
 
 def ignore_unused(data: Data) -> Data:
     """The data with no NaN or infinity in the rows of weight 0."""
-    rows = ignoring_unused(data.rows)
+    rows = ignoring_unused(data.rows) if data.given is None else data.rows
     return data if rows is data.rows else data._replace(rows=rows, given=data.rows)
 
 
@@ -124,8 +130,9 @@ def training_data(
     like: Header | None = None,
     optimistic: bool = False,
 ) -> Data:
-    """`tracer` is the library of any traced option. Columns come in the order of `like`.
+    """Read the rows of a fit, with their columns in the order of `like` if that is given.
 
+    `tracer` is the library of any traced option.
     If `optimistic`, rows of weight 0 are left as they are, unless tracing would hide a failure.
     """
     if y is None:
@@ -133,6 +140,8 @@ def training_data(
             "the fit requires y to be passed, but the target y is None; pass X and y apart, or "
             "batches of both, such as a list of (X, y) pairs or a DataLoader"
         )
+    if sample_weight is not None:
+        X, y = unmask_unused(X, sample_weight), unmask_unused(y, sample_weight)
     table, targets = (
         read_table(X, "X", like and like.names),
         read_table(y, "y", like and like.target_names),
@@ -161,7 +170,7 @@ def training_data(
     return data if weight is None or (optimistic and tracer is None) else ignore_unused(data)
 
 
-def _require_same_index(table: Table, targets: Table, sample_weight: Any) -> None:
+def _require_same_index(table: Table, targets: Table, sample_weight: object) -> None:
     """`per_row` compares the weights with X, which leaves the pairs that y is part of."""
     if targets.index is not None:
         require_same_index({"X": table, "y": targets, "sample_weight": sample_weight})
@@ -188,7 +197,8 @@ def require_weight(found: T | None) -> T:
     return found
 
 
-def design(value: Any) -> Array:
+def design(value: object) -> Array:
+    """X as a matrix with at least one row and one column."""
     X = as_matrix(value, "X")
     if X.ndim > 2:
         raise ValueError(
@@ -210,17 +220,17 @@ def design(value: Any) -> Array:
     return X
 
 
-def per_row(value: Any, name: str, X: Array, table: Table) -> Array:
+def per_row(value: object, name: str, X: Array, table: Table) -> Array:
     """An array beside X with one entry for each of its rows."""
     require_aligned(table, value, name)
     return load(_beside(_array(read_table(value, name), value, name), value, name, X))
 
 
-def _array(own: Table, value: Any, name: str) -> Array:
+def _array(own: Table, value: object, name: str) -> Array:
     return (as_array if is_sparse(value) else as_matrix)(own.values, name)
 
 
-def _beside(array: Array, value: Any, name: str, X: Array) -> Array:
+def _beside(array: Array, value: object, name: str, X: Array) -> Array:
     """The array that was made of `value`, in the library of X and with as many rows."""
     movable = find_library(value) is None or isinstance(X, Uploaded)
     if movable and name == "y" and not isinstance(value, list | tuple):
@@ -232,7 +242,8 @@ def _beside(array: Array, value: Any, name: str, X: Array) -> Array:
     return array
 
 
-def weights(value: Any, X: Array, table: Table) -> Array | None:
+def weights(value: object, X: Array, table: Table) -> Array | None:
+    """`sample_weight` as an (n,) array of floats beside X."""
     if value is None:
         return None
     if isinstance(value, int | float | np.number):
@@ -257,6 +268,8 @@ def weights(value: Any, X: Array, table: Table) -> Array | None:
 def new_data(X: Any, y: Any, sample_weight: Any, model: Model, header: Header) -> Data:
     """Rows for a fitted model."""
     like, library = model.moments.norms, library_of(model)
+    if sample_weight is not None:
+        X, y = unmask_unused(X, sample_weight), unmask_unused(y, sample_weight)
     if type(X) is not np.ndarray and _names_features(X, header):
         axis = feature_axis(header, like.shape[0])._replace(allows_others=True)
         X = by_name(X, "X", axis)
@@ -341,7 +354,7 @@ def require_finite_rows(data: Data) -> None:
 def explain_out_of_range(data: Data | None) -> NoReturn:
     """Say why sums over the rows were not usable."""
     if data is not None:
-        require_finite_rows(data)
+        require_finite_rows(ignore_unused(data))
     raise ValueError(
         "X, y or sample_weight has values too large or too small to square (beyond about 1e±120, "
         "or 1e±14 without float64); change the units of that column"

@@ -1,4 +1,4 @@
-"""A known covariance of the errors."""
+"""Reads and checks `error_cov`, a known covariance of the errors."""
 
 from typing import Any
 
@@ -11,14 +11,14 @@ from .data import Data, per_row
 from .unused_rows import zero_unused
 
 
-def error_variances(value: Any, data: Data) -> Array:
+def error_variances(value: object, data: Data) -> Array:
     variances = read_error_cov(value, data)
     if variances.ndim != 1:
         raise ValueError("error_cov is a matrix, which batches cannot share; pass its diagonal")
     return variances
 
 
-def read_error_cov(value: Any, data: Data) -> Array:
+def read_error_cov(value: object, data: Data) -> Array:
     n = data.rows.size
     matrix = per_row(_columns_like_rows(value), "error_cov", data.rows.X, data.table)
     if tuple(matrix.shape) not in ((n,), (n, n)):
@@ -57,10 +57,12 @@ def _columns_like_rows(value: Any) -> Any:
 
 
 def _faults(block: Rows, roots: Array) -> Array:
+    """(rows, 2): whether a row differs from its column, and whether some |Σᵢⱼ| > √(Σᵢᵢ Σⱼⱼ)."""
     library = library_of(roots)
     xp = library.xp
+    assert block.weight is not None
     values, bound = library.promote(block.X), block.weight[:, None] * roots
-    skewed = xp.abs(values - library.promote(block.Y)) > 1e-5 * bound
+    skewed = xp.abs(values - library.promote(block.response)) > 1e-5 * bound
     return xp.stack(
         [xp.any(skewed, axis=1), xp.any(xp.abs(values) > 1.0001 * bound, axis=1)], axis=1
     )

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, Indices, Sparse, find_library, library_of, load
+from ..._backend import HostArray, Indices, Sparse, find_library, library_of, load
 from ..values.arrays import is_sparse
 from ..values.frames import Table, read_table
 from .data import Data, design
@@ -17,12 +17,12 @@ class Given(NamedTuple):
     y: Any
     data: Data
 
-    def weights(self) -> Array | None:
-        """(n,), on the host."""
+    def weights(self) -> HostArray | None:
+        """The (n,) weights, on the host."""
         weight = self.data.rows.weight
         return None if weight is None else library_of(weight).to_host(weight)
 
-    def with_weight(self, index: Indices) -> tuple[Indices, Array | None]:
+    def with_weight(self, index: Indices) -> tuple[Indices, HostArray | None]:
         """Those of the rows that have a positive weight, and their weights."""
         weight = self.weights()
         if weight is None:

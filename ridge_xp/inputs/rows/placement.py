@@ -1,6 +1,6 @@
-"""`backend=`: sending host data through another library."""
+"""Sends host data through the library that `backend` names, a chunk at a time."""
 
-from typing import Any
+from typing import Literal, TypeAlias, cast, get_args
 
 from ..._backend import (
     NUMPY,
@@ -18,12 +18,13 @@ from ..values.integers import roundings
 from ..values.tracing import require_no_truncation
 from .data import Data
 
-BACKENDS = ("numpy", "auto", "cupy", "jax", "torch")
+Backend: TypeAlias = Literal["numpy", "auto", "cupy", "jax", "torch"]
+BACKENDS = get_args(Backend)
 LEAST_WORK = 2e10
 """Multiplications below which a CPU finishes before a GPU has started."""
 
 
-def place(data: Data, backend: Any, n_alphas: int = 1) -> Data:
+def place(data: Data, backend: str | None, n_alphas: int = 1) -> Data:
     """The data, set to reach the library that `backend` names a part at a time."""
     rows, source = data.rows, library_of(data.rows)
     if backend is None or (backend == "auto" and source is not NUMPY) or backend == source.name:
@@ -47,17 +48,18 @@ def place(data: Data, backend: Any, n_alphas: int = 1) -> Data:
             return data
     require_no_truncation(rows.X, library, "X")
     if not data.header.single_precision:
-        require_no_truncation(rows.Y, library, "y")
+        require_no_truncation(rows.response, library, "y")
     header = data.header._replace(single_precision=data.header.dtype(library) == library.xp.float32)
     if library.max_float == library.xp.float32:
-        rounded = roundings(data.table, rows.X, data.targets, rows.Y, library, rows.weight)
+        rounded = roundings(data.table, rows.X, data.targets, rows.response, library, rows.weight)
         header = header._replace(roundings=rounded)
-    X, Y = _uploads(rows.X, rows.Y, library)
+    X, Y = _uploads(rows.X, rows.response, library)
     weight = None if rows.weight is None else library.asarray(rows.weight, library.max_float)
     return data._replace(rows=rows._replace(X=X, Y=Y, weight=weight), header=header)
 
 
 def _room(library: Library) -> float:
+    """How many of its longest floats fit in the free memory of the device."""
     return library.memory() / float(library.xp.finfo(library.max_float).bits / 8)
 
 
@@ -66,7 +68,7 @@ def chunk_rows(library: Library, width: int) -> int:
     return max(int(min(_room(library) / 32, max(library.block_elements // 2, 2**22)) // width), 1)
 
 
-def _uploads(X: Array, Y: Array, library: Library) -> list[Uploaded]:
+def _uploads(X: Array, Y: Array, library: Library) -> list[Array]:
     width = X.shape[1] + Y.shape[1]
     step, keep = (
         chunk_rows(library, width),
@@ -76,4 +78,7 @@ def _uploads(X: Array, Y: Array, library: Library) -> list[Uploaded]:
     types = [
         library.xp.float32 if float_type(x) == "float32" else library.max_float for x in (X, Y)
     ]
-    return [Uploaded(x, own, library, step, keep) for x, own in zip((X, Y), types, strict=True)]
+    return [
+        cast(Array, Uploaded(x, own, library, step, keep))
+        for x, own in zip((X, Y), types, strict=True)
+    ]

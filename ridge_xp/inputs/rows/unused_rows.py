@@ -1,17 +1,17 @@
-"""Rows of weight 0, whose NaN and infinities are read as zeros.
+"""Reads NaN, infinities and masked values as zeros in the rows of weight 0.
 
 The sums multiply each row by its weight, and 0 × NaN is NaN. The caller's array is never changed.
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from ..._backend import Array, Deferred, Sparse, library_of, load
+from ..._backend import Array, Deferred, Indices, Sparse, library_of, load
 from ...core.passes.blocks import map_rows, sum_rows
 from ...core.passes.rows import Rows
-from ..values.arrays import PART_ELEMENTS, float_type
+from ..values.arrays import PART_ELEMENTS, as_array, float_type, is_masked
 
 FEW = 8
 """If at most one row in this many has weight 0, picking those out is faster than reading all."""
@@ -29,8 +29,23 @@ def ignoring_unused(rows: Rows) -> Rows:
         if library.known(library.xp.min(rows.weight) > 0) is not False:
             return rows
     with library.scope():
-        X, Y = (_cleaned(values, rows.weight) for values in (rows.X, rows.Y))
+        X = _cleaned(rows.X, rows.weight)
+        Y = None if rows.Y is None else _cleaned(rows.Y, rows.weight)
     return rows if X is rows.X and Y is rows.Y else rows._replace(X=X, Y=Y)
+
+
+def unmask_unused(value: Any, sample_weight: object) -> Any:
+    """Put NaN for the masked values in rows of weight 0, in a copy. Other input passes through."""
+    if not is_masked(value) or value.dtype.kind not in "fiub":
+        return value
+    weight = as_array(sample_weight, "sample_weight")
+    if not isinstance(weight, np.ndarray) or weight.shape != value.shape[:1]:
+        return value
+    # Long integers become objects, so that it can still be told whether they round.
+    long = value.dtype.kind in "iu" and (abs(value) >= 2.0**53).any()
+    copy = value.astype(value.dtype if value.dtype.kind == "f" else object if long else float)
+    copy.soften_mask()[weight == 0] = copy[weight == 0].filled(np.nan)
+    return copy
 
 
 def zero_unused(values: Array, weight: Array) -> Array:
@@ -46,7 +61,7 @@ def ignored_values(rows: Rows) -> Array:
     if not library.mutable:
         return map_rows(_not_finite, rows)
     unused = np.flatnonzero(library.to_host(rows.weight == 0))
-    found = np.zeros(rows.Y.shape, bool)
+    found = np.zeros(rows.response.shape, bool)
     found[unused] = library.to_host(map_rows(_not_finite, rows.subset(unused)))
     return found
 
@@ -58,15 +73,15 @@ def _not_finite(block: Rows) -> Array:
         finite = xp.isfinite(block.X @ library.zeros(block.n_features))
     else:
         finite = xp.all(xp.isfinite(block.X), axis=1)
-    return ~(finite[:, None] & xp.isfinite(block.Y))
+    return ~(finite[:, None] & xp.isfinite(block.response))
 
 
 def _cleaned(values: Array, weight: Array) -> Array:
-    if values is None or float_type(values) is None:
+    if float_type(values) is None:
         return values
     library = library_of(values)
     if isinstance(values, Sparse):
-        return _cleaned_sparse(values, weight)
+        return cast(Array, _cleaned_sparse(values, weight))
     if isinstance(values, Deferred):
         step = values.step  # Looking first would cost a pass over a file.
     elif _unused_are_finite(values, weight):
@@ -75,11 +90,14 @@ def _cleaned(values: Array, weight: Array) -> Array:
         step = max(PART_ELEMENTS // values.shape[1], 1)
         if values.shape[0] <= step or not library.mutable:
             return zero_unused(values, weight)
-    return Deferred(partial(_read, values, weight), values.shape, values.dtype, library, step)
+    n, p = values.shape
+    return cast(
+        Array, Deferred(partial(_read, values, weight), (n, p), values.dtype, library, step)
+    )
 
 
 def _unused_are_finite(values: Array, weight: Array) -> bool:
-    """Sums stand for their terms. One that overflows only costs some needless cleaning."""
+    """Test a sum in place of its terms. If it overflows, that only costs some needless cleaning."""
     library = library_of(values)
     rows = Rows(values)
     if rows.gathers_cheaply:
@@ -95,16 +113,17 @@ def _total(block: Rows) -> Array:
     return library.xp.sum(block.X @ ones)
 
 
-def _read(values: Array, weight: Array, rows: Any) -> Array:
+def _read(values: Array, weight: Array, rows: slice | Indices) -> Array:
     """The rows in a slice, or with the given numbers, cleaned."""
     library = library_of(weight)
     with library.on_device():
         if isinstance(rows, slice):
-            block = Rows(load(values[rows, ...]), weight=weight[rows])
+            values, weight = load(values[rows, ...]), weight[rows]
         else:
-            block = Rows(values, weight=weight).at(library.asarray(rows))
-        clean = library.xp.all(block.weight > 0) or _unused_are_finite(block.X, block.weight)
-        return block.X if clean else zero_unused(block.X, block.weight)
+            index = library.asarray(rows)
+            values, weight = Rows(values).at(index).X, library.take_rows(weight, index)
+        clean = library.xp.all(weight > 0) or _unused_are_finite(values, weight)
+        return values if clean else zero_unused(values, weight)
 
 
 def _cleaned_sparse(values: Sparse, weight: Array) -> Sparse:

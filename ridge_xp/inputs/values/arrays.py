@@ -1,10 +1,10 @@
-"""One argument as a real-valued array."""
+"""Converts one argument to a real-valued array, and checks its place and its values."""
 
 import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from ..._backend import (
     Array,
     Deferred,
     DType,
+    HostArray,
+    Indices,
     LazyMatrix,
     Library,
     Sparse,
@@ -26,12 +28,12 @@ PART_ELEMENTS = 2**20
 """How much of a stored array or a data frame is read at a time."""
 
 
-def is_sparse(value: Any) -> bool:
-    """SciPy's or CuPy's."""
+def is_sparse(value: object) -> bool:
+    """Whether it is a sparse matrix of SciPy or CuPy."""
     return hasattr(type(value), "tocsr")
 
 
-def is_dask(value: Any) -> bool:
+def is_dask(value: object) -> bool:
     return hasattr(type(value), "to_delayed")
 
 
@@ -40,16 +42,18 @@ def is_stored(value: Any) -> bool:
     return (isinstance(value, np.memmap) or _is_chunked(value)) and len(value.shape) == 2
 
 
-def _is_chunked(value: Any) -> bool:
+def _is_chunked(value: object) -> bool:
     return hasattr(type(value), "chunks") and find_library(value) is None and not is_dask(value)
 
 
 def as_matrix(value: Any, name: str) -> Array:
-    """`as_array`, but what is sparse, or is stored in chunks as in HDF5 and Zarr, stays so."""
-    if type(value) is np.ndarray or isinstance(value, LazyMatrix):
-        return value if isinstance(value, LazyMatrix) else as_array(value, name)
+    """As `as_array`, but a matrix that is sparse or is stored in chunks becomes a lazy matrix."""
+    if type(value) is np.ndarray:
+        return as_array(value, name)
+    if isinstance(value, LazyMatrix):
+        return cast(Array, value)
     if is_sparse(value) and value.ndim == 2:
-        return _sparse(value, name)
+        return cast(Array, _sparse(value, name))
     if not (
         _is_chunked(value)
         and len(value.shape) == 2
@@ -59,14 +63,16 @@ def as_matrix(value: Any, name: str) -> Array:
         return as_array(value, name)
     chunk = value.chunks[0] if value.chunks and isinstance(value.chunks[0], int) else 1
     step = chunk * max(PART_ELEMENTS // (chunk * value.shape[1]), 1)
-    return Deferred(partial(_read_stored, value), value.shape, value.dtype, NUMPY, step)
+    return cast(
+        Array, Deferred(partial(_read_stored, value), value.shape, value.dtype, NUMPY, step)
+    )
 
 
-def _read_stored(stored: Any, rows: Any) -> Array:
+def _read_stored(stored: Any, rows: slice | Indices) -> HostArray:
     if isinstance(rows, slice) or rows[-1] - rows[0] > 16 * len(rows):
         return np.asarray(stored[rows])
     # One long read beats many short ones.
-    return np.asarray(stored[rows[0] : rows[-1] + 1])[rows - rows[0]]
+    return np.asarray(stored[rows[0] : rows[-1] + 1][rows - rows[0]])
 
 
 def _sparse(value: Any, name: str) -> Sparse:
@@ -100,8 +106,13 @@ def as_array(value: Any, name: str) -> Array:
     return library.adopt(value)
 
 
-def _host_array(value: Any, name: str) -> Array:
-    if "numpy.ma" in sys.modules and np.ma.is_masked(value):
+def is_masked(value: object) -> bool:
+    """Whether it has a masked value. Looking does not import `numpy.ma`, which is slow."""
+    return "numpy.ma" in sys.modules and bool(np.ma.is_masked(value))
+
+
+def _host_array(value: Any, name: str) -> HostArray:
+    if is_masked(value):
         where = ", ".join(map(str, np.argwhere(np.ma.getmaskarray(value))[0]))
         raise ValueError(f"{name} has a masked value at [{where}]; drop or fill such rows first")
     try:
@@ -131,7 +142,7 @@ def _host_array(value: Any, name: str) -> Array:
     return array
 
 
-def _refuse_non_array(value: Any, name: str) -> None:
+def _refuse_non_array(value: object, name: str) -> None:
     """Say what to do about a single object that stands where an array should."""
     if isinstance(value, str | bytes | PathLike):
         raise ValueError(

@@ -1,16 +1,21 @@
-"""Data frames and series, through narwhals."""
+"""Reads the values, names and index of data frames and series, through narwhals."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from ..._backend import NUMPY, Array, Deferred, DType, find_library
+from ..._backend import NUMPY, Array, Deferred, DType, HostArray, Indices, find_library
 from .arrays import PART_ELEMENTS, as_array, is_dask, is_sparse
 from .header import Term
+
+if TYPE_CHECKING:
+    import narwhals as nw
+
+Frame: TypeAlias = "nw.DataFrame[Any]"
 
 
 class Table(NamedTuple):
@@ -26,7 +31,7 @@ class Table(NamedTuple):
     """By position, what gives each column of a frame that may hold integers, unrounded."""
     name: str | None = None
     """A series' name, if that is text."""
-    weight: Array = None
+    weight: Array | None = None
     """The rows' weights, once they are known. A row of weight 0 may have missing values."""
     terms: tuple[Term, ...] = ()
     """Those of the formula that made the columns."""
@@ -99,7 +104,7 @@ def _require_like_rows(rows: Sequence[Any], name: str) -> None:
         )
 
 
-def _integer_columns(frame: Any, schema: Any) -> dict[int, Callable[[], Any]]:
+def _integer_columns(frame: Frame, schema: Mapping[str, Any]) -> dict[int, Callable[[], Any]]:
     import narwhals as nw
 
     return {
@@ -109,8 +114,8 @@ def _integer_columns(frame: Any, schema: Any) -> dict[int, Callable[[], Any]]:
     }
 
 
-def _with_numbers(frame: Any, column: Any, name: str) -> Any:
-    """With a column of Python objects, such as decimals, as floats."""
+def _with_numbers(frame: Frame, column: str, name: str) -> Frame:
+    """The frame with a column of Python objects, such as decimals, as floats."""
     import narwhals as nw
 
     series = frame.get_column(column)
@@ -118,7 +123,7 @@ def _with_numbers(frame: Any, column: Any, name: str) -> Any:
     return frame.with_columns(nw.new_series(column, values, backend=frame.implementation))
 
 
-def _lazily(frame: Any) -> Array:
+def _lazily(frame: Frame) -> Array:
     """The values, read a part at a time if having them whole would take a large copy."""
     n, p = frame.shape
     if n * p <= 2 * PART_ELEMENTS:
@@ -126,33 +131,35 @@ def _lazily(frame: Any) -> Array:
     top = _values(frame[:2])
     if np.may_share_memory(top, frame[:2].get_column(frame.columns[-1]).to_numpy()):
         return _values(frame)
-    views = list(takewhile(lambda view: view is not None, map(_view, frame.iter_columns())))
+    views = list(
+        map(np.asarray, takewhile(lambda x: x is not None, map(_view, frame.iter_columns())))
+    )
     read = partial(_read_views, views, top.dtype) if len(views) == p else partial(_read_rows, frame)
-    return Deferred(read, (n, p), top.dtype, NUMPY, max(PART_ELEMENTS // p, 1))
+    return cast(Array, Deferred(read, (n, p), top.dtype, NUMPY, max(PART_ELEMENTS // p, 1)))
 
 
-def _view(column: Any) -> Array | None:
+def _view(column: "nw.Series[Any]") -> HostArray | None:
     """The column's own memory, if that is one plain array."""
     values = column.to_numpy()
     own = values.dtype.kind in "fiub" and np.may_share_memory(values, column[:2].to_numpy())
     return values if own else None
 
 
-def _read_views(views: list[Array], dtype: DType, rows: Any) -> Array:
+def _read_views(views: list[HostArray], dtype: DType, rows: slice | Indices) -> HostArray:
     return np.concatenate([view[rows] for view in views], dtype=dtype).reshape(len(views), -1).T
 
 
-def _read_rows(frame: Any, rows: Any) -> Array:
+def _read_rows(frame: Frame, rows: slice | Indices) -> HostArray:
     return _values(frame[rows])
 
 
-def _require_distinct(labels: Any, name: str) -> None:
+def _require_distinct(labels: Iterable[object], name: str) -> None:
     for label, count in Counter(map(str, labels)).most_common(1):
         if count > 1:
             raise ValueError(f"{name} has more than one column named {label!r}; rename them")
 
 
-def require_numeric(dtype: Any, name: str) -> None:
+def require_numeric(dtype: "nw.dtypes.DType", name: str) -> None:
     import narwhals as nw
 
     if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
@@ -162,7 +169,7 @@ def require_numeric(dtype: Any, name: str) -> None:
         )
 
 
-def _values(frame: Any) -> Array:
+def _values(frame: Frame) -> HostArray:
     import narwhals as nw
 
     kinds = set(frame.schema.dtypes())

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from ..._backend import NUMPY, Array, Deferred, Library, Sparse, library_of, load
+from ..._backend import NUMPY, Array, Deferred, HostArray, Library, Sparse, library_of, load
 from ...core.passes.blocks import map_rows
 from ...core.passes.rows import Rows
 from .arrays import float_type
@@ -34,12 +34,13 @@ class Rounding(NamedTuple):
     """The least and greatest value; absent once they are so far apart that rounding is harmless."""
 
     def settled(self) -> "Rounding":
+        """The same, without its span if that is so large that rounding is harmless."""
         if self.span is None:
             return self
         low, high = self.span
         most_error = max(abs(low), abs(high)) / 2**self.bits
-        wide = DEVIATIONS * most_error <= TOLERANCE[self.bits] * (high - low)
-        return self._replace(span=None) if wide else self
+        harmless = DEVIATIONS * most_error <= TOLERANCE[self.bits] * (high - low)
+        return self._replace(span=None) if harmless else self
 
     def exceeds(self, deviation: float) -> bool:
         """Whether it is too coarse for its own range, and for the standard deviation given."""
@@ -66,7 +67,7 @@ Roundings: TypeAlias = tuple[tuple[Any, ...], ...]
 def roundings(
     table: Table, X: Array, targets: Table, Y: Array, library: Library, weight: Array | None
 ) -> Roundings:
-    """Of the columns of X and of y. The arguments are those of `find_rounding`."""
+    """The roundings of the columns of X and y. The arguments are those of `find_rounding`."""
     x = find_rounding(table, X, "X", library, weight)
     y = find_rounding(targets, Y, "y", library, weight)
     return tuple(map(tuple, [*x.values(), *y.values()])) if x or y else ()
@@ -84,14 +85,14 @@ def merge_roundings(first: Roundings, second: Roundings) -> Roundings:
 
 
 def require_harmless_rounding(roundings: Roundings) -> None:
-    """Of the training rows. A constant column stays constant, however it is rounded."""
+    """Refuse training rows that round too much. A constant column stays constant, so it passes."""
     for rounding in map(Rounding._make, roundings):
         if rounding.exceeds(0.0) and len(set(rounding.span or ())) > 1:
             rounding.refuse()
 
 
-def require_harmless_as_float(column: Array, name: str) -> None:
-    """Of one column on the host that is about to become float64."""
+def require_harmless_as_float(column: HostArray, name: str) -> None:
+    """Refuse a column that would round too much when it becomes float64."""
     if column.dtype.kind in "iu" and column.ndim == 1 and len(column):
         found = find_rounding(Table(column), column, "y", NUMPY, None)
         require_harmless_rounding(tuple(x._replace(column=name) for x in found.values()))
@@ -136,7 +137,7 @@ def find_rounding(
     return found
 
 
-def _own_shares(columns: list[Array], bits: int) -> list[float]:
+def _own_shares(columns: list[HostArray], bits: int) -> list[float]:
     """The share of each column's range that rounding is to be judged against.
 
     Columns such as the start and end of short events are told apart by their small difference. What
@@ -156,54 +157,52 @@ def _own_shares(columns: list[Array], bits: int) -> list[float]:
     return list(np.where(offsets, shares, 1.0))
 
 
-def _holds_objects(value: Any) -> bool:
+def _holds_objects(value: object) -> bool:
     """Whether it may hold Python integers, which become floats on the way to an array."""
     return value.dtype.kind == "O" if isinstance(value, np.ndarray) else isinstance(value, Sequence)
 
 
-def _used(weight: Array | None) -> Array | None:
+def _used(weight: Array | None) -> HostArray | None:
     if weight is None or library_of(weight).is_traced(weight):
         return None
     with library_of(weight).on_device():
         return library_of(weight).to_host(weight > 0)
 
 
-def _integers(table: Table, matrix: Array, j: int, used: Array | None) -> Array:
+def _integers(table: Table, matrix: Array, j: int, used: HostArray | None) -> HostArray:
     """The integers in column j, unrounded and on the host."""
     given = table.values
+    column: HostArray
     if table.integers is not None:
         if j not in table.integers:
             return np.empty(0)
         series = table.integers[j]()
         series = series if used is None else series[np.flatnonzero(used)]
-        column, used = series.drop_nulls(), None
-        column = np.array(column.to_list(), object) if _is_long(column) else column.to_numpy()
+        series, used = series.drop_nulls(), None
+        too_long = "128" in str(series.dtype)
+        column = np.array(series.to_list(), object) if too_long else series.to_numpy()
     elif _holds_objects(given):
         column = np.array([row[j] if np.ndim(row) else row for row in given], object)
     else:
         library = library_of(matrix)
         with library.on_device():
             if isinstance(matrix, Sparse):
-                column = matrix.csr[:, j : j + 1].toarray()[:, 0]
+                own = matrix.csr[:, j : j + 1].toarray()[:, 0]
             else:
                 lazy = isinstance(matrix, Deferred)
-                column = map_rows(_column, Rows(matrix), j) if lazy else matrix[:, j]
-            column = library.to_host(column)
+                own = map_rows(_column, Rows(matrix), j) if lazy else matrix[:, j]
+            column = library.to_host(own)
     column = column if used is None else column[used]
     if column.dtype.kind == "O":
         return np.array([int(x) for x in column if isinstance(x, Integral)], object)
     return column if column.dtype.kind in "iu" else column[:0]
 
 
-def _is_long(series: Any) -> bool:
-    return "128" in str(series.dtype)
-
-
 def _column(block: Rows, j: int) -> Array:
     return block.X[:, j]
 
 
-def _error(column: Array, bits: int) -> float:
+def _error(column: HostArray, bits: int) -> float:
     """The largest change that rounding makes to an integer of the column."""
     rounded = column.astype(np.float32 if bits == 24 else np.float64).astype(np.float64)
     if column.dtype.kind == "O":

@@ -1,4 +1,4 @@
-"""Host data that has to join a JAX trace, and what may be lost on the way to float32."""
+"""Moves host data into a JAX trace, and refuses to truncate float64 on the way."""
 
 import sys
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ def to_library(value: Any, library: Library | None) -> Any:
 
 
 def require_no_truncation(values: Array, library: Library, what: str) -> None:
-    """Of host `values` on their way to `library`."""
+    """Refuse to move float64 host values to a library that has only float32."""
     if library.max_float == library.xp.float32 and library_of(values) is NUMPY:
         require_float_type(values.dtype == np.float64, library, what)
 
