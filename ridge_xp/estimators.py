@@ -1,5 +1,7 @@
 """The scikit-learn estimators, which keep their options and call `fit` or `select`."""
 
+from __future__ import annotations  # `help` then shows the aliases by name.
+
 from collections.abc import Callable
 from copy import copy, deepcopy
 from functools import wraps
@@ -53,9 +55,9 @@ else:
 
 def _method(
     method: Callable[Concatenate[RidgeResult, P], T],
-) -> "Callable[Concatenate[_Regressor, P], T]":
+) -> Callable[Concatenate[_Regressor, P], T]:
     @wraps(method)
-    def forward(self: "_Regressor", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def forward(self: _Regressor, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return method(self.result_, *args, **kwargs)
 
     return forward

@@ -1,5 +1,7 @@
 """The public functions. Each reads its input, runs the core and wraps the answer in a result."""
 
+from __future__ import annotations  # `help` then shows the aliases by name.
+
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -59,9 +61,7 @@ def _listing_keywords(function: F) -> F:
     """Show each shared keyword and its default in the signature, for `help` and the manual."""
     own = signature(function)
     shared = [
-        Parameter(
-            name, Parameter.KEYWORD_ONLY, default=x, annotation=Keywords.__annotations__[name]
-        )
+        Parameter(name, Parameter.KEYWORD_ONLY, default=x)
         for name, x in Options._field_defaults.items()
     ]
     *named, _ = own.parameters.values()

@@ -1,6 +1,7 @@
 """The public names, signatures and types."""
 
 import inspect
+import pydoc
 import re
 from pathlib import Path
 
@@ -30,6 +31,13 @@ def test_an_unknown_keyword_is_named(function):
         TypeError, match=rf"^{function.__name__}\(\) got an unexpected .* 'weights'"
     ):
         function(np.eye(3), np.ones(3), 1.0, solver="svd", weights=np.ones(3))
+
+
+@pytest.mark.parametrize("function", [*FUNCTIONS, rx.RidgeCV.__init__, rx.Ridge.fit])
+def test_help_shows_types_by_their_short_names(function):
+    text = pydoc.plain(pydoc.render_doc(function))
+    assert "=None" in text.replace(" ", "")
+    assert "HasShape" not in text
 
 
 PROGRAM = """

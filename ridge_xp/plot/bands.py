@@ -1,5 +1,7 @@
 """Predictions with their intervals."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Coefficients with their confidence intervals."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 import numpy as np

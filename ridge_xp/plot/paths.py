@@ -1,5 +1,7 @@
 """Coefficients along a path of alphas."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The score of each alpha, and the choice."""
 
+from __future__ import annotations
+
 import numpy as np
 from matplotlib.axes import Axes
 

@@ -1,5 +1,7 @@
 """What ridge does to variance and bias on a design."""
 
+from __future__ import annotations
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
