@@ -1,7 +1,9 @@
 """What the array API standard lacks, written for any library that follows it."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +21,13 @@ SMALL = 48
 """Up to this size, a call to LAPACK costs more than its arithmetic."""
 SHORT_SUM = 1024
 """A float32 sum of this many terms keeps five digits, even if they all round the same way."""
+WORTH_A_WAIT = 2**28
+"""The multiplications that a GPU makes in the time that the host takes to read a value from it."""
+
+
+def _run_rows(width: int, single: bool) -> int:
+    """A power of two of rows, enough that the products of runs are small beside the rows."""
+    return max(256, 1 << round(math.log2(2 * width))) * (1 if single else 2)
 
 
 class Library:
@@ -34,6 +43,8 @@ class Library:
     mutable = True
     tiled_from = 16
     """The width from which a matrix product on the CPU adds its terms in short runs."""
+    panels = 4
+    """A GPU makes a Gram matrix in this many panels, and skips what is below the diagonal."""
 
     def __init__(self, xp: Any, device: Any) -> None:
         import array_api_extra as xpx
@@ -146,6 +157,10 @@ class Library:
         """The value of a scalar condition, or None where tracing hides it."""
         return None if self.is_traced(flag) else bool(flag)
 
+    def shortcut(self, flag: Array, saves: int = 0) -> bool | None:
+        """`known`, for a flag that only `saves` multiplications; None if reading it costs more."""
+        return None if self.on_gpu and saves < WORTH_A_WAIT else self.known(flag)
+
     def stop_gradient(self, tree: T) -> T:
         """The same values, as constants for differentiation."""
         return tree
@@ -202,7 +217,9 @@ class Library:
         """Rows in a block whose temporaries have `width` columns."""
         efficient = min(1024, self.tile_elements // width)
         # The cap bounds the rounding error of a float32 sum within one block.
-        return min(max(self.block_elements // width, efficient, 8), self.block_elements // 32)
+        rows = min(max(self.block_elements // width, efficient, 8), self.block_elements // 32)
+        # On a GPU, a remainder beside the runs of `inner_products` would double its calls.
+        return rows - rows % 2048 if self.on_gpu and rows > 8192 else rows
 
     def is_sharded(self, arrays: Any) -> bool:
         """Whether the rows are spread over devices, between which they should not move."""
@@ -252,23 +269,58 @@ class Library:
         """The sum of `a * b` over the last axis."""
         return self.xp.sum(a * b, axis=-1)
 
-    def inner_products(self, a: Array, b: Array) -> Array:
-        """`a' b` for blocks of rows.
+    def elementwise(self, operation: Callable[..., Array], matrix: Array, other: Array) -> Array:
+        """`operation(matrix, other)`, for a (p,) row or an (n, 1) column, in the matrix's order."""
+        return operation(matrix, other)
 
-        A long float32 sum drifts where values repeat, so it is cut into short runs, unless the
-        library's own kernel does that.
+    def matmul(self, a: Array, b: Array) -> Array:
+        """`a @ b` for two matrices or two equal stacks, which may be views of larger arrays."""
+        return a @ b
+
+    def inner_products(self, a: Array, b: Array, run: int | None = None) -> Array:
+        """`a' b` for blocks of rows, summed in runs of about `run` rows where that helps.
+
+        A long float32 sum drifts where values repeat, unless the library's own kernel cuts it up.
+        On a GPU the runs also keep every core busy on a product that has few entries.
         """
         xp, (n, width) = self.xp, b.shape
-        thinner = min(a.shape[1], width)
-        run = max(256, 2 * thinner)
-        if n < 2 * run or a.dtype != xp.float32 or (thinner >= self.tiled_from and not self.on_gpu):
-            return a.T @ b
+        single, thinner = a.dtype == xp.float32, min(a.shape[1], width)
+        if self.on_gpu:
+            cut = single or run is not None or (thinner < 128 and self._are_long(a, b))
+        else:
+            cut = single and thinner < self.tiled_from
+        if not cut or n < 2 * (run := run or _run_rows(thinner, single)):
+            return self.matmul(a.T, b)
         whole = n // run * run
         left, right = (xp.reshape(x[:whole, :], (-1, run, x.shape[1])) for x in (a, b))
-        # CuPy copies the transposed operand, so that should be the narrower one.
-        runs = (right.mT @ left).mT if width < a.shape[1] else left.mT @ right
-        total = xp.sum(runs, axis=0, dtype=self.max_float)
-        return total if whole == n else total + a[whole:, :].T @ b[whole:, :]
+        total = xp.sum(self.matmul(left.mT, right), axis=0, dtype=self.max_float)
+        return total if whole == n else total + self.matmul(a[whole:, :].T, b[whole:, :])
+
+    def _are_long(self, *blocks: Array) -> bool:
+        """Whether a product of these blocks is worth cutting into views, each a call to the GPU."""
+        dense = self.mutable and not any(hasattr(x, "library") for x in blocks)
+        return dense and max(math.prod(x.shape) for x in blocks) >= self.block_elements // 8
+
+    def cross_products(self, X: Array, *others: Array) -> tuple[Array, ...]:
+        """`X'X`, and then `X' other` for each of the `others`."""
+        if not (self.on_gpu and self._are_long(X)):
+            return tuple([self.inner_products(X, other) for other in (X, *others)])
+        edges = [0, *accumulate(other.shape[1] for other in others)]
+        if edges[-1] > X.shape[1]:
+            return self._gram(X), *(self.inner_products(X, other) for other in others)
+        # A thin product takes as long as reading X, so they are made as one.
+        joint = self.inner_products(X, self.xp.concat(others, axis=1))
+        return self._gram(X), *(joint[:, start:stop] for start, stop in pairwise(edges))
+
+    def _gram(self, X: Array) -> Array:
+        """`X'X` from the blocks on and above its diagonal: with four panels, 5/8 of the work."""
+        p, strips = X.shape[1], list[Array]()
+        width, run = 128 * -(-p // (128 * self.panels)), _run_rows(p, X.dtype == self.xp.float32)
+        for start in range(0, p, width):
+            stop = min(start + width, p)
+            own = self.inner_products(X[:, start:stop], X[:, start:], run)
+            strips.append(self.xp.concat([*(x[:, start:stop].T for x in strips), own], axis=1))
+        return self.xp.concat(strips)
 
     def add_diagonal(self, matrix: Array, values: Array) -> Array:
         return matrix + self.eye(matrix.shape[0]) * values
@@ -305,7 +357,7 @@ class Library:
 
     def solve_positive(self, matrix: Array, rhs: Array) -> Array:
         """For a matrix that is known to be positive definite."""
-        if matrix.shape[0] <= 4 * SMALL and self.mutable:
+        if matrix.shape[0] <= 4 * SMALL and self.mutable and not self.on_gpu:
             return self.xp.linalg.solve(matrix, rhs)
         lower = self.cholesky(matrix)[0]
         return self.solve_lower(lower, self.solve_lower(lower, rhs), True)

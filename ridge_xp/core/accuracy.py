@@ -58,7 +58,7 @@ def equilibrate(matrix: Array, norms: Array) -> tuple[Array, Array]:
     An empty column becomes a unit vector.
     """
     library = library_of(matrix)
-    full = library.known(library.xp.min(norms) > 0)
+    full = library.shortcut(library.xp.min(norms) > 0)
     inverse = 1 / (norms if full else safe_divisor(norms))
     scaled, column = matrix * inverse, inverse[:, None]
     scaled *= column

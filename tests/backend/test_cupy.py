@@ -3,15 +3,19 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import dask.array as da
 import numpy as np
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from samples import SLOPES, X, answers, assert_same, w, y
 
 import ridge_xp as rx
+from ridge_xp._backend import Library, library_of
 
 TESTS = Path(__file__).parents[1]
 
@@ -71,9 +75,9 @@ def test_a_large_sparse_product_is_made_in_parts(cupy, monkeypatch):
 
 @pytest.fixture
 def fake(cupy):
-    if not hasattr(cupy, "copies"):
+    if not hasattr(cupy, "counts"):
         pytest.skip("only the fake CuPy can tell")
-    cupy.copies.clear()
+    cupy.counts.clear()
     return cupy
 
 
@@ -89,17 +93,112 @@ def test_an_upload_that_skips_a_wait_is_caught(fake, monkeypatch, method, messag
         rx.fit(X, y, backend="cupy")
 
 
-def test_operands_that_are_not_contiguous_are_counted(fake):
+def test_the_fake_counts_what_a_gpu_would_do(fake):
     square, stack = fake.ones((4, 4)), fake.ones((2, 4, 4))
-    square.T @ square, stack @ stack
-    assert fake.copies == []
-    square[:, :2].T @ square, stack.mT @ stack
-    assert fake.copies == [64, 256]
+    fake.counts.clear()
+    square.T @ square, stack @ stack, square[:2], square.T
+    assert +fake.counts == {"operations": 2, "moved": 3 * 384, "float64": 3 * 64}
+    square[:, :2].T @ square, stack.mT @ stack, square.T + 1, bool(square[0, 0])
+    assert (fake.counts["copied"], fake.counts["syncs"]) == (64 + 256 + 128, 1)
 
 
-@pytest.mark.parametrize(("dtype", "most"), [(np.float64, 0.1), (np.float32, 1.2)])
-def test_products_copy_little_of_tall_data(fake, dtype, most):
-    """float32 is multiplied as a stack of short runs, which costs one transposed copy."""
-    data = np.random.default_rng(0).normal(size=(20_000, 41)).astype(dtype)
-    rx.fit(fake.asarray(data[:, 1:].copy()), fake.asarray(data.sum(axis=1)))
-    assert sum(fake.copies) < most * data.nbytes
+def tall(n, p, dtype):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, p), dtype)
+    return X, X @ rng.standard_normal(p, dtype) / p**0.5 + rng.standard_normal(n, dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    ("kind", "moved"), [("plain", 2), ("fortran", 2), ("means", 4), ("weighted", 4)]
+)
+def test_the_traffic_of_a_tall_fit(fake, monkeypatch, dtype, kind, moved):
+    """X is read for X'y and for the residuals, and copied once to shift or to weight it."""
+    monkeypatch.setattr(Library, "block_elements", 2**23)
+    X, y = tall(2**15, 500, dtype)
+    X = np.asfortranarray(X) if kind == "fortran" else X + 1 if kind == "means" else X
+    if dtype == np.float64 and kind == "means":
+        X += 100
+    weight = np.linspace(1, 2, len(y), dtype=dtype) if kind == "weighted" else None
+    data = [None if x is None else fake.asarray(x) for x in (X, y, weight)]
+    fake.counts.clear()
+    result = rx.fit(*data[:2], sample_weight=data[2])
+    counts = fake.counts.copy()
+    assert counts[np.dtype(dtype).name] < 0.65 * X.size * 500
+    assert counts["copied"] < 0.05 * X.nbytes
+    # The rest is the sums of runs, and the 500 by 500 matrices, which do not grow with the rows.
+    assert counts["moved"] < (moved + (2 if dtype == np.float64 else 4)) * X.nbytes
+    expected = rx.fit(X, y, sample_weight=weight)
+    for name in ("coefficients", "residuals"):
+        actual, wanted = (getattr(x, name) for x in (result, expected))
+        tolerance = 1e-10 if dtype == np.float64 else 1e-4
+        np.testing.assert_allclose(fake.asnumpy(actual), wanted, atol=tolerance * wanted.max())
+
+
+@pytest.mark.parametrize(
+    ("call", "syncs", "operations"),
+    [(rx.fit, 3, 160), (rx.select, 10, 520), (partial(rx.select, cv=5), 20, 1900)],
+)
+def test_the_calls_and_waits_of_small_work(fake, call, syncs, operations):
+    data = tuple(map(fake.asarray, tall(1000, 20, np.float64)))
+    fake.counts.clear()
+    call(*data)
+    assert fake.counts["syncs"] <= syncs
+    assert fake.counts["operations"] <= operations
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_host_data_is_sent_once_and_staged_only_if_need_be(fake, monkeypatch, pinned):
+    from cupyx import empty_pinned
+
+    monkeypatch.setattr("ridge_xp.inputs.rows.placement.chunk_rows", lambda *_: 4096)
+    monkeypatch.setattr(Library, "block_elements", 2 * 4096 * 41)
+    X, y = tall(20_000, 40, np.float64)
+    host = empty_pinned(X.shape, X.dtype) if pinned else X
+    host[...] = X
+    fake.counts.clear()
+    result = rx.fit(host, y, backend="cupy")
+    assert X.nbytes < fake.counts["sent"] < 1.05 * X.nbytes
+    assert fake.counts["staged"] == y.nbytes + (0 if pinned else X.nbytes)
+    assert fake.counts["moved"] < 8 * X.nbytes
+    np.testing.assert_allclose(result.coefficients, rx.fit(X, y).coefficients)
+
+
+@pytest.mark.gpu
+def test_products_of_views_in_any_layout(cupy):
+    slices = st.builds(slice, st.integers(0, 5), st.none(), st.sampled_from([1, 1, 1, 2, -1]))
+    views = st.tuples(st.permutations(range(3)), slices, slices)
+    lengths, rng = st.integers(1, 3), np.random.default_rng(0)
+
+    @given(views, views, st.tuples(*[lengths] * 4), st.booleans(), st.sampled_from("fd"))
+    def check(left, right, sizes, stacked, dtype):
+        count, rows, inner, columns = sizes
+        whole = rng.normal(size=(12, 12, 12)).astype(dtype)
+
+        def view(x, how, shape):
+            x = cupy.transpose(x, how[0]) if isinstance(x, cupy.ndarray) else x.transpose(how[0])
+            x = x[:count, 2:, 2:][:, how[1], how[2]][:, : shape[0], : shape[1]]
+            return x if stacked else x[0]
+
+        a, b, host_a, host_b = (
+            view(x, *each)
+            for x in (cupy.asarray(whole), whole)
+            for each in ((left, (rows, inner)), (right, (inner, columns)))
+        )
+        assume(host_a.shape[-1] == host_b.shape[-2])
+        product = cupy.asnumpy(library_of(a).matmul(a, b))
+        np.testing.assert_allclose(product, host_a @ host_b, atol=1e-5)
+
+    check()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("corner", [5.0, 0.0, -1.0, np.nan])
+def test_a_failed_cholesky_factorisation_is_reported(cupy, corner):
+    matrix = np.array([[4.0, 2, 0], [2, corner, 1], [0, 1, 3]])
+    on_device = cupy.asarray(matrix)
+    factor, ok = library_of(on_device).cholesky(on_device)
+    assert bool(ok) == (corner > 0)
+    if corner > 0:
+        np.testing.assert_allclose(cupy.asnumpy(factor), np.linalg.cholesky(matrix))
+    np.testing.assert_array_equal(cupy.asnumpy(on_device), matrix)

@@ -114,3 +114,22 @@ def test_long_float32_sums_by_label_can_be_sharded_and_differentiated():
     value, slope = jax.jit(jax.value_and_grad(error))(5000.0, *data)
     assert value == pytest.approx(error(5000.0, X, y), rel=1e-4)
     assert slope == pytest.approx((error(5001.0, X, y) - error(4999.0, X, y)) / 2, rel=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("order", "CF")
+def test_a_gram_matrix_made_in_panels_and_runs(xp, monkeypatch, dtype, order):
+    """A GPU's way with long blocks, here with a last panel and a last run that are short."""
+    if dtype == np.float64 and not xp.has_float64:
+        pytest.skip("the data needs float64")
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 300)).astype(dtype)
+    y = X @ rng.normal(size=300).astype(dtype) + 9 * rng.normal(size=5000).astype(dtype)
+    expected = rx.fit(X.astype(float), y.astype(float))
+    on_device = xp(X, dtype) if order == "C" else xp(X.T.copy(), dtype).T
+    library = library_of(on_device)
+    monkeypatch.setattr(library, "on_gpu", True)
+    monkeypatch.setattr(Library, "block_elements", 2**21)
+    result, tolerance = rx.fit(on_device, xp(y, dtype)), 1e-4 if dtype == np.float32 else 0
+    xp.close(result.coefficients, expected.coefficients, tolerance)
+    xp.close(result.residuals, expected.residuals, tolerance)

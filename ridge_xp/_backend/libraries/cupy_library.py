@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, cast
 from weakref import finalize
@@ -14,7 +15,11 @@ import numpy as np
 from ..protocols import DType, HostArray, Native
 from ..segments import sum_by_label
 from ..system.host import fill
+from . import cupy_kernels
 from .numpy_like import NumPyLike
+
+_SENDER = ThreadPoolExecutor(1, "ridge_xp-upload")
+"""Stages one chunk at a time, while the caller's thread queues work on the chunk before."""
 
 
 class CuPyLibrary(NumPyLike):
@@ -27,16 +32,23 @@ class CuPyLibrary(NumPyLike):
         return f"cupy (cuda:{self.device.id})"
 
     def upload(self, rows: HostArray, dtype: DType) -> Callable[[], Native]:
-        staged = [cupyx.empty_pinned(rows.shape, dtype)]
-        fill(staged[0], rows)
+        ready = rows.dtype == dtype and rows.flags.c_contiguous and _is_pinned(rows)
+        staged = [rows if ready else cupyx.empty_pinned(rows.shape, dtype)]
         sent, side = cupy.empty(rows.shape, dtype), cupy.cuda.Stream(non_blocking=True)
         # The pool may have handed out memory that queued work still reads.
         side.wait_event(cupy.cuda.get_current_stream().record())
-        sent.set(staged[0], stream=side)
         # A chunk that is never collected must not give its buffers back in mid-copy.
         arrived = finalize(sent, _wait, side, staged)
 
+        def send() -> None:
+            if not ready:
+                fill(staged[0], rows)
+            sent.set(staged[0], stream=side)
+
+        started = _SENDER.submit(send)
+
         def collect() -> Native:
+            started.result()
             arrived()
             return sent
 
@@ -68,6 +80,26 @@ class CuPyLibrary(NumPyLike):
         sums = cupy.ones(terms.shape[0], terms.dtype) @ terms.reshape(terms.shape[0], -1)
         return sums.reshape(terms.shape[1:])
 
+    def matmul(self, a: Native, b: Native) -> Native:
+        if isinstance(a, cupy.ndarray) and isinstance(b, cupy.ndarray):
+            whole = a.ndim == 2 and all(
+                x.flags.c_contiguous or x.flags.f_contiguous for x in (a, b)
+            )
+            return a @ b if whole else cupy_kernels.matmul(a, b)
+        return a @ b
+
+    def elementwise(
+        self, operation: Callable[..., Native], matrix: Native, other: Native
+    ) -> Native:
+        # CuPy's kernels run through their arrays in C order, and would transpose a block.
+        dense = isinstance(matrix, cupy.ndarray) and matrix.ndim == 2
+        if dense and matrix.strides[0] < matrix.strides[1]:
+            return operation(matrix.T, other[:, None] if other.ndim == 1 else other.T).T
+        return operation(matrix, other)
+
+    def cholesky(self, matrix: Native) -> tuple[Native, Native]:
+        return cupy_kernels.cholesky(matrix) if matrix.ndim == 2 else super().cholesky(matrix)
+
     def solve_lower(self, lower: Native, rhs: Native, transpose: bool = False) -> Native:
         from cupyx.scipy.linalg import solve_triangular
 
@@ -89,6 +121,10 @@ class CuPyLibrary(NumPyLike):
 def _add_at(sums: Native, labels: Native, terms: Native) -> Native:
     cupy.add.at(sums, (..., labels, slice(None)), terms)
     return sums
+
+
+def _is_pinned(rows: HostArray) -> bool:
+    return bool(rows.size and cupy.cuda.pinned_memory.is_memory_pinned(rows.ctypes.data))
 
 
 def _wait(stream: Any, staged: list[Any]) -> None:

@@ -50,8 +50,10 @@ class NumPyLibrary(NumPyLike):
     def release(self, x: Native) -> Native:
         return x.copy() if x.ndim else x[()]
 
-    def known(self, flag: Native) -> bool:
+    def known(self, flag: Native, saves: int = 0) -> bool:
         return bool(flag)
+
+    shortcut = known
 
     in_threads = staticmethod(threads.in_threads)
 

@@ -40,7 +40,9 @@ def _read(path: str) -> str:
 
 
 def fill(target: np.ndarray[Any, Any], source: np.ndarray[Any, Any]) -> None:
-    """Copy with several threads: one alone is slower than the link to a GPU."""
-    count = min(os.cpu_count() or 1, 8)
+    """Copy with a thread for every 8 MB: one alone is slower than the link to a GPU."""
+    count = min(os.cpu_count() or 1, 32, target.nbytes // 2**23)
+    if count < 2:
+        return np.copyto(target, source)
     with ThreadPoolExecutor(count) as pool:
         list(pool.map(np.copyto, np.array_split(target, count), np.array_split(source, count)))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..._backend import Array, DType, compiled, library_of
+from ..accuracy import promised_error
 from ..passes.blocks import map_rows
 from ..passes.centring import Centre, Shift, shift_by, subtract
 from ..passes.rows import Rows
@@ -37,6 +38,20 @@ def predict(rows: Rows, centre: Centre, coef: Array, dtype: DType) -> Array:
     )
 
 
+def training_residuals(rows: Rows, moments: FactoredMoments, coef: Array, dtype: DType) -> Array:
+    """(n, a, k). X is not shifted, which saves a copy of it, if no residual loses by that."""
+    library, centre = library_of(coef), moments.centre
+    if rows.size * rows.entries >= library.block_elements and not library.is_traced(coef):
+        xp, eps = library.xp, library.eps(centre.origin.dtype)
+        rounding = eps * (xp.abs(coef) @ xp.abs(centre.mean))
+        harmless = xp.all(
+            rounding <= 0.1 * promised_error(eps) * xp.sqrt(moments.rss / moments.weight)
+        )
+        origin = xp.where(harmless, 0.0, centre.origin)
+        centre = centre._replace(origin=origin, offset=centre.offset + (centre.origin - origin))
+    return predict(Rows(rows.X, rows.Y), centre, coef, dtype)
+
+
 @compiled
 def _affine(coef: Array, centre: Centre, dtype: DType) -> tuple[Array, Array, Array]:
     """The slopes as (p, a·k), the prediction at the origin less y's origin, and y's origin."""
@@ -51,7 +66,7 @@ def _predict_block(
     block: Rows, shift: Shift, slopes: Array, level: Array, y_origin: Array, dtype: DType
 ) -> Array:
     library = library_of(slopes)
-    values = library.xp.reshape(shift(block.X) @ slopes, (-1, *level.shape))
+    values = library.xp.reshape(library.matmul(shift(block.X), slopes), (-1, *level.shape))
     values += level
     if block.Y is None:
         values += y_origin
@@ -74,7 +89,7 @@ class Projection(NamedTuple):
         return cls(*_projection_arrays(moments, directions, shift.dtype), shift)
 
     def __call__(self, X: Array) -> Array:
-        coordinates = self.shift(X) @ self.directions
+        coordinates = library_of(self).matmul(self.shift(X), self.directions)
         coordinates += self.constant
         return coordinates
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from ..._backend import Array, DType, Sparse, compiled, library_of, tree_map
 from ..accuracy import PrecisionError, both_ok
-from ..factorization.points import predict
+from ..factorization.points import training_residuals
 from ..factorization.training import TrainingRows, require_residual_digits
 from ..moments.reduction import keep_rows
 from ..passes import limits
@@ -150,7 +150,7 @@ def _complete(
             ridge = tree_map(lambda x: factorization.confined_to_basis(x, rows.X), sandwich.ridge)
             sandwich = sandwich._replace(ridge=ridge)
     if rows and problem.keep_residuals:
-        residuals = predict(Rows(rows.X, rows.Y), moments.centre, coef, problem.dtype)
+        residuals = training_residuals(rows, moments, coef, problem.dtype)
     if ok is not None or library_of(alpha).is_traced((alpha, problem.sigma2, sandwich)):
         given = (problem.sigma2, sandwich and problem.covariance.given(sandwich))
         ok = _validity(alpha, coef, given, ok)

@@ -43,6 +43,11 @@ def keep_rows(rows: Rows, intercept: bool) -> Reduction:
     return Reduction(moments, None, None if verdict else ok)
 
 
+def as_own_moments(rows: Rows) -> FactoredMoments:
+    """As `keep_rows` with an intercept, for a few rows that have already been checked."""
+    return _keep_rows(rows.whole(), True)[0]
+
+
 def compact(moments: FactoredMoments) -> FactoredMoments:
     """The same moments with no more rows than columns in their Gram factor."""
     if moments.gram_factor.shape[0] <= moments.n_features:
@@ -79,6 +84,8 @@ def _reduce_sums(
     library = library_of(sums)
     first = _by_cholesky(sums, parent or sums, origins, exact_rss)
     centre, traced = first.moments.centre, library.is_traced(first.ok)
+    if not traced and first.is_final:
+        return Reduction(first.moments, first.gram, None)
     can_promote = origins.x.dtype != library.max_float
     if not can_promote and library.known(first.ok) is False:
         raise OutOfRangeError
@@ -130,6 +137,12 @@ class _Attempt(NamedTuple):
     trusted: Array
     rss_cancels: Array | None
 
+    @property
+    def is_final(self) -> bool:
+        """Whether all the verdicts are good. It reads one value, since each read stalls a GPU."""
+        good = self.ok & self.trusted
+        return bool(good if self.rss_cancels is None else good & ~self.rss_cancels)
+
 
 @compiled
 def _by_cholesky(sums: Sums, parent: Sums, origins: Origins, exact_rss: bool) -> _Attempt:
@@ -152,17 +165,17 @@ def _by_cholesky(sums: Sums, parent: Sums, origins: Origins, exact_rss: bool) ->
     least = accuracy.least_trusted_eigenvalue(scaled, dtype)
     trusted = accuracy.eigenvalues_exceed(scaled, least)
     lower, rhs, cancels = scaled, xty, None
-    if library.known(trusted) is not False:
-        lower = library.cond(
-            trusted, lambda: library.cholesky(scaled)[0], lambda: library.eye(scales.shape[0])
-        )
+    verdict = library.shortcut(trusted, xty.shape[0] ** 2 * sum(xty.shape))
+    if verdict is not False:
+        lower = library.cholesky(scaled)[0]
+        lower = lower if verdict else xp.where(trusted, lower, library.eye(scales.shape[0]))
         rhs = library.solve_lower(lower, xty * inverse)
     explained = library.column_dots(rhs, rhs)
     rss = yty - explained
     if dtype != library.max_float:
         # Where X explains far less of y than chance would, X'y has cancelled to its last digits.
         trusted = trusted & xp.all(explained * library.promote(totals.n) >= 1e-2 * yty)
-    if exact_rss and library.known(trusted) is not False:
+    if exact_rss and verdict is not False:
         scaled_coef = library.solve_lower(lower, rhs, True)
         cancels = xp.any(4 * rss < least * (yty + library.column_dots(scaled_coef, scaled_coef)))
     norms = xp.sqrt(xp.abs(xp.linalg.diagonal(gram)))

@@ -79,8 +79,8 @@ def _products(block: Rows, shift: Shift, y_origin: Array, intercept: bool) -> Su
     deviation = weigh(subtract(Y, y_origin), block.weight)
     target = deviation if intercept else weigh(library.cast(Y, shift.dtype), block.weight)
     totals = block_totals(deviation, one[:, 0], block.weight)
-    dots = library.inner_products
-    return Sums(dots(X, X), dots(X, target), dots(X, one)[:, 0], totals)
+    xx, xy, x = library.cross_products(X, target, one)
+    return Sums(xx, xy, x[:, 0], totals)
 
 
 def block_totals(deviation: Array, root_weight: Array, weight: Array | None) -> Totals:
@@ -125,7 +125,7 @@ def in_range(squares: Array, evidence: Array, totals: Totals, like: Array) -> Ar
     xp = library.xp
     least, most = (1e-30, 1e34) if like.dtype == xp.float32 else (1e-246, 1e277)
     squares = xp.concat([squares, totals.yy])
-    if library.known(xp.min(squares) > least):
+    if library.shortcut(xp.min(squares) > least):
         return xp.all(squares < most)
     empty = (squares == 0) & (xp.concat([evidence, totals.y]) == 0)
     return xp.all((empty | (squares > least)) & (squares < most) & (totals.weight > 0))

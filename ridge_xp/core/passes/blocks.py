@@ -49,9 +49,10 @@ def _fold_part(
 
 
 def _load_size(rows: Rows, size: int) -> int:
-    """How many deferred rows to load at a time."""
+    """How many deferred rows to load at a time. Joining two loads would cost more than it saves."""
     assert rows.deferred is not None
-    return rows.deferred.step * max(size // rows.deferred.step, 1)
+    loads = size // rows.deferred.step
+    return rows.deferred.step * (loads if loads > 2 else 1)
 
 
 def _run(

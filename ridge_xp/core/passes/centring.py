@@ -1,5 +1,6 @@
 """The transforms in front of a pass: taking out the mean without losing digits, and weighting."""
 
+from operator import mul, sub
 from typing import NamedTuple
 
 from ..._backend import Array, DType, library_of, load
@@ -119,22 +120,23 @@ def shift_by(origin: Array, n_rows: int) -> Shift:
 
 def subtract(values: Array, origin: Array) -> Array:
     """`values − origin` in the origin's type. Values with more digits are rounded only after."""
-    if values.dtype == origin.dtype:
-        return values - origin
     library = library_of(origin)
+    if values.dtype == origin.dtype:
+        return library.elementwise(sub, values, origin)
     if library.max_float == library.xp.float32 and library.xp.isdtype(values.dtype, "integral"):
         # Each of the two parts of a 32-bit integer is exact in float32.
         low = values & 127
         return (library.promote(values - low) - origin) + library.promote(low)
-    return library.cast(library.promote(values) - origin, origin.dtype)
+    return library.cast(library.elementwise(sub, library.promote(values), origin), origin.dtype)
 
 
 def weigh(values: Array, weight: Array | None) -> Array:
     """Scale rows by the root of their weight, which keeps every product symmetric."""
     if weight is None:
         return values
-    scale = safe_sqrt(library_of(values).cast(weight, values.dtype))
-    return without_dropped_rows(values, weight) * scale[:, None]
+    library = library_of(values)
+    scale = safe_sqrt(library.cast(weight, values.dtype))
+    return library.elementwise(mul, without_dropped_rows(values, weight), scale[:, None])
 
 
 def without_dropped_rows(values: Array, weight: Array) -> Array:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, DType, Indices, add_trees, track, tree_map
+from ..._backend import Array, DType, Indices, Sparse, add_trees, track, tree_map
 from ..accuracy import safe_divisor
 from ..factorization.factorization import Factorization
 from ..factorization.points import predict
 from ..fitting.model import Problem
-from ..moments.reduction import reduce_rows, reduce_sums
+from ..moments.reduction import as_own_moments, reduce_rows, reduce_sums
 from ..moments.sums import Origins, Sums
 from ..passes import limits
 from ..passes.centring import weigh
@@ -25,6 +25,7 @@ from ..structures.moments import Reduction
 from ..structures.penalty import Penalty
 from .base import Losses
 from .folds import CrossValidation, FoldScores
+from .grid import COARSE
 from .scoring import Scoring
 
 
@@ -106,7 +107,9 @@ class RowFolds(CrossValidation):
         if self.scoring.external is not None:
             return partial(_scores_by_row, test_rows, train, self.scoring.subset(fold.test))
 
-        if self.total is not None and part and problem.intercept and len(fold.test) > p:
+        if self.total is not None and _too_few_to_reduce(test_rows):
+            test = Reduction(as_own_moments(test_rows), None, None)
+        elif self.total is not None and part and problem.intercept and len(fold.test) > p:
             test = reduce_sums(self.total[0], part, lambda: test_rows, parent=part)
         else:
             test = reduce_rows(test_rows, self.dtype, True)
@@ -114,6 +117,14 @@ class RowFolds(CrossValidation):
         if not self.rows.is_wide:
             dtype = library.xp.result_type(dtype, train.moments.centre.origin.dtype)
         return self.from_moments(test.moments, train, dtype)
+
+
+def _too_few_to_reduce(test: Rows) -> bool:
+    """Whether scoring on the rows costs less than factoring them, and waiting for the verdict."""
+    library, n, p = test.library, test.size, test.n_features
+    if isinstance(test.X, Sparse) or library.is_sharded(test):
+        return False
+    return library.on_gpu and n * (p + COARSE * test.n_targets) <= library.block_elements // 64
 
 
 def _scores_by_row(test: Rows, train: Factorization, scoring: Scoring, alpha: Array) -> Array:

@@ -65,6 +65,6 @@ def _solve_shifted(matrix: Array, ridge: Array, rhs: Array, check: bool) -> tupl
         # No eigenvalue is below the penalty's share of the diagonal, which often settles it.
         if not library.known(xp.all(ridge > least * diagonal)):
             ok = accuracy.eigenvalues_exceed(system, least)
-    if library.known(ok) is False:
+    if library.shortcut(ok, system.shape[0] ** 3) is False:
         return rhs, ok
     return library.solve_positive(system, rhs * inverse) * inverse, ok

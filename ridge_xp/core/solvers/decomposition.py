@@ -137,7 +137,8 @@ def _assemble(
     vectors = xp.concat([*left, rest.left], axis=1)
     coordinates = moments.rhs.T @ vectors
     df, rss = library.promote(moments.n) - xp.sum(present), moments.rss
-    if not library.known((df <= 0) | (xp.sum(present[1:]) == vectors.shape[0])):
+    spans = (df <= 0) | (xp.sum(present[1:]) == vectors.shape[0])
+    if not library.shortcut(spans, vectors.shape[0] ** 2 * moments.n_targets):
         missed = moments.rhs - vectors @ coordinates.T
         rss = rss + library.column_dots(missed, missed)
     rss = xp.where(df > 0, rss, 0.0)

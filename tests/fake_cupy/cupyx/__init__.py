@@ -1,9 +1,20 @@
-from contextlib import nullcontext
+from contextlib import contextmanager
 
-from numpy import empty as empty_pinned
+import numpy as np
+from cupy import _checks_solvers, _pinned, counts
 
-__all__ = ["empty_pinned", "errstate"]
+
+def empty_pinned(shape, dtype):
+    array = np.empty(shape, dtype)
+    _pinned[array.ctypes.data] = array
+    counts["staged"] += array.nbytes
+    return array
 
 
+@contextmanager
 def errstate(linalg):
-    return nullcontext()
+    _checks_solvers.append(linalg == "raise")
+    try:
+        yield
+    finally:
+        _checks_solvers.pop()
