@@ -15,6 +15,7 @@ from .libraries.numpy_library import NUMPY
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_NUMPY_ARRAY = np.ndarray
 INSTALL = {
     "cupy": "pip install 'ridge_xp[cuda13]', or 'ridge_xp[cuda12]' for CUDA 12",
     "torch": "pip install 'ridge_xp[torch]'",
@@ -41,12 +42,12 @@ def find_library(value: Any) -> Library | None:
 
 def library_of(tree: Any) -> Library:
     """The library of an array, of the first array in nested tuples, or of a source of rows."""
-    while isinstance(tree, tuple):
+    while type(tree) is not _NUMPY_ARRAY:
+        if not isinstance(tree, tuple):
+            library: Library = find_library(tree) or tree.library
+            return library
         tree = tree[0]
-    if type(tree) is np.ndarray:
-        return NUMPY
-    library: Library = find_library(tree) or tree.library
-    return library
+    return NUMPY
 
 
 def library_named(name: str) -> Library:

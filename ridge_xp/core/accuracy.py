@@ -7,6 +7,11 @@ SAFETY = 48
 
 Repeated values, which round the same way every time, reach 40 in a BLAS product.
 """
+LEEWAY = 30
+"""How far below that bound the rounding of a long sum usually stays, since its errors cancel.
+
+Within it, a float32 product is used if a second pass measures its error and finds it small.
+"""
 
 
 class PrecisionError(ArithmeticError):

@@ -202,3 +202,14 @@ def test_a_failed_cholesky_factorisation_is_reported(cupy, corner):
     if corner > 0:
         np.testing.assert_allclose(cupy.asnumpy(factor), np.linalg.cholesky(matrix))
     np.testing.assert_array_equal(cupy.asnumpy(on_device), matrix)
+
+
+def test_correlated_float32_is_multiplied_in_float32(fake):
+    X, y = tall(30_000, 200, np.float32)
+    X += 2 * np.random.default_rng(1).standard_normal((len(X), 1), np.float32)
+    result = rx.fit(fake.asarray(X), fake.asarray(y))
+    assert fake.counts["float64"] < 0.02 * fake.counts["float32"]
+    expected = rx.fit(X.astype(float), y.astype(float)).coefficients
+    assert np.linalg.norm(fake.asnumpy(result.coefficients) - expected) < 1e-5 * np.linalg.norm(
+        expected
+    )

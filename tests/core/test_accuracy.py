@@ -177,3 +177,39 @@ def test_float32_beyond_the_range_of_its_squares(scale):
         )
         < 1e-4
     )
+
+
+def correlated(kind, n, p, rng):
+    """float32 columns whose Gram matrix the bound on rounding cannot vouch for."""
+    if kind == "binary":
+        own, common = rng.random((n, p)) < 0.3, rng.random((n, 1)) < 0.3
+        return np.float32(1.1) * np.where(rng.random((n, p)) < 0.9, common, own)
+    X = rng.normal(size=(n, p))
+    if kind == "common":
+        X += 1.5 * rng.normal(size=(n, 1))
+    else:
+        X[:, 1] = X[:, 0] + 0.15 * X[:, 1]
+    return ((X + 50 * (kind == "pair")) * 10 ** rng.uniform(-3, 3, p)).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("kind", "noise", "weighted"),
+    [("common", 1, False), ("common", 1e-5, False), ("pair", 1, True), ("binary", 1, False)],
+)
+@pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
+def test_correlated_float32_keeps_the_promise(xp64, kind, noise, weighted):
+    rng, (n, p), alphas = np.random.default_rng(0), (14_000, 140), [1e-3, 1e3, 1e9]
+    X = correlated(kind, n, p, rng)
+    y = (X @ (rng.normal(size=p) / X.std(axis=0)) / 12 + noise * rng.normal(size=n)).astype("f")
+    w = rng.uniform(0.1, 2, n).astype("f") if weighted else None
+    data, options = (xp64(X, "f"), xp64(y, "f")), {"sample_weight": xp64(w, "f")}
+    path = rx.path(*data, alphas, **options)
+    exact = rx.path(X.astype(float), y.astype(float), alphas, sample_weight=w)
+    for alpha, slopes in zip(alphas, xp64.host(path.coefficients), strict=True):
+        expected = qr_solve(X, y, alpha, np.ones(n) if w is None else w.astype(float), np.ones(p))
+        assert coefficient_error(slopes, expected, X) < 1e-4
+    np.testing.assert_allclose(xp64.host(path.standard_errors()), exact.standard_errors(), 1e-4)
+    for cv in ("loo", 3):
+        scores = rx.select(X.astype(float), y.astype(float), alphas, cv=cv, sample_weight=w).scores
+        actual = xp64.host(rx.select(*data, alphas, cv=cv, **options).scores)
+        np.testing.assert_allclose(actual, scores, 1e-4)

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from operator import methodcaller
+from operator import call, matmul, methodcaller
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,22 @@ _REDUCTIONS = {
     "min": np.minimum,
     "sum": np.add,
 }
+
+
+def _mean(x: Native, axis: int | None = None, keepdims: bool = False) -> Native:
+    total = np.add.reduce(x, axis, keepdims=keepdims)
+    return total / (x.size // max(total.size, 1))
+
+
 # Each replacement is what NumPy's own function calls after a microsecond of dispatch.
 _NAMESPACE = Overlay(
     np,
     **{name: partial(ufunc.reduce, axis=None) for name, ufunc in _REDUCTIONS.items()},
     linalg=Overlay(np.linalg, diagonal=methodcaller("diagonal", 0, -2, -1)),
+    mean=_mean,
     reshape=lambda x, shape: x.reshape(shape),
+    searchsorted=lambda x, values, side="left": x.searchsorted(values, side),
+    take=lambda x, index, axis=None: x.take(index, axis),
 )
 
 
@@ -56,6 +66,10 @@ class NumPyLibrary(NumPyLike):
     shortcut = known
 
     in_threads = staticmethod(threads.in_threads)
+    elementwise, matmul = staticmethod(call), staticmethod(matmul)
+
+    def inner_products(self, a: Native, b: Native, run: int | None = None) -> Native:
+        return super().inner_products(a, b) if a.dtype.char == "f" else a.T @ b
 
     def passes_only(self, n: int, width: int) -> AbstractContextManager[Any]:
         thin = width <= 256 and n * width >= 2**22

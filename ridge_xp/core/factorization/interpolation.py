@@ -25,13 +25,13 @@ class Interpolation(NamedTuple):
 
 
 def interpolate(filter: Filter, k: int, dtype: DType) -> Interpolation | None:
-    """One that gives each eigenvalue to a relative rounding error; None if it would not pay."""
+    """One that gives each eigenvalue well within the promise; None if it would not pay."""
     library, (a, own, r) = library_of(filter), filter.eigenvalues.shape
     if not library.mutable or filter.tangent or own > 1 or r * k < LEAST_WORK or min(r, k) < 32:
         return None
     exact = np.asarray(library.to_host(filter.eigenvalues), dtype=np.float64)[:, 0, :]
     rest, size, weights = exact.copy(), np.where(exact > 0, exact, np.inf), np.zeros((a, 0))
-    tolerance, nodes = max(4 * library.eps(dtype), 1e-12), list[int]()
+    tolerance, nodes = max(40 * library.eps(dtype), 1e-12), list[int]()
     # Gaussian elimination, with the entry of the largest relative error as the pivot.
     while len(nodes) <= 0.7 * a:
         i, j = np.unravel_index(np.argmax(np.abs(rest) / size), (a, r))

@@ -1,7 +1,8 @@
 """From rows to moments, by the cheapest route that keeps the accuracy promise.
 
 Wide rows are their own moments. Tall rows are summed into X'X, whose Cholesky factor serves if it
-is well conditioned. If not, float32 sums are redone in float64, and float64 ones are refined.
+is well conditioned. If not, it is refined. float32 sums are redone in float64 unless the pass that
+refines them finds their error small.
 """
 
 from collections.abc import Callable
@@ -16,8 +17,8 @@ from ..passes import limits
 from ..passes.centring import Centre, sample_rows, subtract, weigh, without_dropped_rows
 from ..passes.rows import Rows
 from ..structures.moments import FactoredMoments, Reduction
-from .refinement import Refined, refine_residuals, refine_weak_directions
-from .sums import Origins, Sums, Totals, block_totals, in_range
+from .refinement import Refined, refine_and_verify, refine_residuals, refine_weak_directions
+from .sums import Origins, Sums, Totals, block_totals, float32_leeway, in_range
 
 
 def reduce_rows(rows: Rows, dtype: DType, intercept: bool, exact_rss: bool = True) -> Reduction:
@@ -28,7 +29,7 @@ def reduce_rows(rows: Rows, dtype: DType, intercept: bool, exact_rss: bool = Tru
     """
     if rows.is_wide:
         return keep_rows(rows, intercept)
-    origins = Origins.near_means(rows, dtype, intercept)
+    origins = Origins.near_means(rows, dtype, intercept, float32_leeway(rows))
     return reduce_sums(origins, origins.sum_products(rows), lambda: rows, exact_rss)
 
 
@@ -82,13 +83,17 @@ def _reduce_sums(
 ) -> Reduction:
     sums, origins, parent = summed
     library = library_of(sums)
-    first = _by_cholesky(sums, parent or sums, origins, exact_rss)
+    first = _by_cholesky(sums, parent or sums, origins, exact_rss, 1)
     centre, traced = first.moments.centre, library.is_traced(first.ok)
     if not traced and first.is_final:
         return Reduction(first.moments, first.gram, None)
     can_promote = origins.x.dtype != library.max_float
     if not can_promote and library.known(first.ok) is False:
         raise OutOfRangeError
+    if can_promote and not traced and not first.trusted & first.ok:
+        return _beyond_the_bound(
+            sums, origins, rows(), exact_rss, parent is None and bool(first.ok)
+        )
 
     def with_exact_rss() -> FactoredMoments:
         return _updated(first.moments, refine_residuals(rows(), centre, _inverted(first.moments)))
@@ -107,8 +112,7 @@ def _reduce_sums(
         # about an origin of their own.
         all_vary = library.xp.all(first.moments.norms >= 1e-3 * first.scales)
         if can_promote or (parent is not None and not library.known(all_vary)):
-            own = Origins.near_means(rows(), library.max_float, origins.intercept)
-            return _reduce_sums(exact_rss, (own.sum_products(rows()), own, None), rows).moments
+            return _summed_again(rows(), origins.intercept, exact_rss).moments
         rounding = first.moments._replace(norms=first.scales).rounding
         refined = refine_weak_directions(
             rows(), centre, first.gram, first.xty, first.scales, rounding
@@ -123,6 +127,34 @@ def _reduce_sums(
     return Reduction(
         moments, first.gram if library.known(easy) else None, first.ok if traced else None
     )
+
+
+def _summed_again(rows: Rows, intercept: bool, exact_rss: bool) -> Reduction:
+    """In the widest float, about the origins of just these rows."""
+    own = Origins.near_means(rows, rows.library.max_float, intercept)
+    return _reduce_sums(exact_rss, (own.sum_products(rows), own, None), lambda: rows)
+
+
+def _beyond_the_bound(
+    sums: Sums, origins: Origins, rows: Rows, exact_rss: bool, measurable: bool
+) -> Reduction:
+    """From float32 sums that the bound on their rounding cannot vouch for."""
+    if measurable and (leeway := float32_leeway(rows)) > 1:
+        attempt = _by_cholesky(sums, sums, origins, False, leeway)
+        moments = attempt.moments
+        if attempt.trusted and (
+            refined := refine_and_verify(rows, moments.centre, _inverted(moments), moments.norms)
+        ):
+            return Reduction(_updated(moments, refined), attempt.gram, None)
+    return _summed_again(rows, origins.intercept, exact_rss)
+
+
+def is_trusted(origins: Origins, sums: Sums) -> bool:
+    """Whether sums that are not traced are accurate enough, judged on the first target."""
+    first = sums._replace(
+        xy=sums.xy[:, :1], totals=sums.totals._replace(y=sums.totals.y[:1], yy=sums.totals.yy[:1])
+    )
+    return _by_cholesky(first, first, origins._replace(y=origins.y[:1]), False, 1).is_final
 
 
 class _Attempt(NamedTuple):
@@ -145,12 +177,15 @@ class _Attempt(NamedTuple):
 
 
 @compiled
-def _by_cholesky(sums: Sums, parent: Sums, origins: Origins, exact_rss: bool) -> _Attempt:
+def _by_cholesky(
+    sums: Sums, parent: Sums, origins: Origins, exact_rss: bool, leeway: float
+) -> _Attempt:
     """`R = chol(G)'`, `rhs = R⁻ᵀX'y` and `rss = y'y − ‖rhs‖²`."""
     library = library_of(sums)
     xp, totals, dtype = library.xp, sums.totals, origins.x.dtype
     centre = _centre(origins, sums.x, totals)
-    gram, xty, yty = sums.xx, sums.xy, totals.tss
+    gram, xty, tss = sums.xx, sums.xy, totals.tss
+    yty = tss
     if origins.intercept:
         gram = gram - centre.offset[:, None] * sums.x
         xty = xty - centre.offset[:, None] * totals.y
@@ -163,9 +198,10 @@ def _by_cholesky(sums: Sums, parent: Sums, origins: Origins, exact_rss: bool) ->
     ok = in_range(squares, parent.x, parent.totals, origins.x)
     scaled, inverse = accuracy.equilibrate(gram, scales)
     least = accuracy.least_trusted_eigenvalue(scaled, dtype)
-    trusted = accuracy.eigenvalues_exceed(scaled, least)
+    trusted = accuracy.eigenvalues_exceed(scaled, least / leeway)
     lower, rhs, cancels = scaled, xty, None
-    verdict = library.shortcut(trusted, xty.shape[0] ** 2 * sum(xty.shape))
+    work = xty.shape[0] ** 2 * sum(xty.shape)
+    verdict = library.shortcut(trusted, work)
     if verdict is not False:
         lower = library.cholesky(scaled)[0]
         lower = lower if verdict else xp.where(trusted, lower, library.eye(scales.shape[0]))
@@ -176,11 +212,14 @@ def _by_cholesky(sums: Sums, parent: Sums, origins: Origins, exact_rss: bool) ->
         # Where X explains far less of y than chance would, X'y has cancelled to its last digits.
         trusted = trusted & xp.all(explained * library.promote(totals.n) >= 1e-2 * yty)
     if exact_rss and verdict is not False:
-        scaled_coef = library.solve_lower(lower, rhs, True)
-        cancels = xp.any(4 * rss < least * (yty + library.column_dots(scaled_coef, scaled_coef)))
+        # The rounding error is `least (y'y + ‖b‖²)`, and `least ‖b‖²` cannot exceed `explained`.
+        margin = 4 * rss - least * yty
+        if not library.shortcut(xp.all(margin >= explained), work):
+            scaled_coef = library.solve_lower(lower, rhs, True)
+            cancels = xp.any(margin < least * library.column_dots(scaled_coef, scaled_coef))
     norms = xp.sqrt(xp.abs(xp.linalg.diagonal(gram)))
     rank = xp.count_nonzero(scales)
-    moments = _assemble(lower.T * scales, rhs, rss, rank, norms, centre, origins, totals)
+    moments = _assemble(lower.T * scales, rhs, rss, rank, norms, centre, origins, totals, tss)
     return _Attempt(moments, gram, xty, scales, ok, trusted, cancels)
 
 
@@ -224,7 +263,7 @@ def _keep_rows(rows: Rows, intercept: bool) -> tuple[FactoredMoments, Array]:
     squares, rss = squared_norms(X), xp.zeros_like(origins.y)
     rank = xp.minimum(totals.n - int(intercept), xp.count_nonzero(squares))
     rhs = centre.centred_y(rows)
-    moments = _assemble(X, rhs, rss, rank, safe_sqrt(squares), centre, origins, totals)
+    moments = _assemble(X, rhs, rss, rank, safe_sqrt(squares), centre, origins, totals, totals.tss)
     return moments, in_range(squares, load(X[:1, ...])[0, :], totals, squares)
 
 
@@ -245,10 +284,11 @@ def _assemble(
     centre: Centre,
     origins: Origins,
     totals: Totals,
+    tss: Array,
 ) -> FactoredMoments:
     library = library_of(factor)
     intercept = library.asarray(float(origins.intercept), library.max_float)
-    counts = (totals.n, totals.weight, totals.log_weight, totals.tss)
+    counts = (totals.n, totals.weight, totals.log_weight, tss)
     y_mean = origins.y + totals.y / totals.weight
     return FactoredMoments(
         factor, rhs, rss, rank, norms, centre, intercept, *counts, y_mean, library.zeros()

@@ -7,13 +7,18 @@ factorisation, from sums that merge by addition.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._backend import Array, compiled, library_of
 from .. import accuracy
 from ..accuracy import pseudo_reciprocal, safe_divisor
 from ..passes import limits
 from ..passes.blocks import sum_rows
-from ..passes.centring import Centre
+from ..passes.centring import Centre, Shift, root_weights, shift_by, weigh
 from ..passes.rows import Rows
+
+PROBES = 15
+"""So many random vectors put a norm at under half its size less than twice in a thousand times."""
 
 
 class Refined(NamedTuple):
@@ -123,15 +128,52 @@ def refine_residuals(rows: Rows, centre: Centre, refined: Refined) -> Refined:
     With b the current solution and `s = R⁺'X'E`, that gives `rhs = R b + s` and `rss = E'E − s's`.
     """
     coef = rows.library.cast(refined.inverse @ refined.rhs, centre.origin.dtype)
-    return _correct(refined, coef, *sum_rows(_residual_products, rows, centre, coef))
+    return _correct(refined, coef, *_measure(rows, centre, coef))
 
 
-def _residual_products(block: Rows, centre: Centre, coef: Array) -> tuple[Array, Array]:
-    library = block.library
-    X, residual = centre.centred_x(block), centre.centred_y(block)
-    residual -= X @ coef
+def refine_and_verify(rows: Rows, centre: Centre, refined: Refined, norms: Array) -> Refined | None:
+    """`refine_residuals`, or None if the same pass finds the Gram matrix too inexact.
+
+    On unit columns, let the summed matrix be `G̃ = G + Δ`. Solutions at any alpha, variances and
+    leverages have a relative error of at most about `‖Δ G̃⁻¹‖`. For m random normal columns Z,
+    `‖Δ G̃⁻¹Z‖ / √m` is seldom less than that, and `G G̃⁻¹Z` takes only products with the rows.
+    """
+    library, (p, k), dtype = rows.library, refined.rhs.shape, centre.origin.dtype
+    xp, factor, inverse = library.xp, refined.gram_factor, refined.inverse
+    z = library.constant(np.random.default_rng(0).standard_normal((p, PROBES)))
+    sides = xp.concat([refined.rhs, inverse.T @ (z * norms[:, None])], axis=1)
+    vectors = library.cast(inverse @ sides, dtype)
+    products, squares = _measure(rows, centre, vectors)
+    coef, probes = library.promote(vectors[:, :k]), library.promote(vectors[:, k:])
+    errors = _divide_rows(products[:, k:] + factor.T @ (factor @ probes), norms)
+    refined = _correct(refined, coef, products[:, :k], squares[:k])
+    # A residual is rounded at the size of the terms that cancel in it.
+    resolved = xp.all(refined.rss >= 1e-6 * (norms**2 @ coef**2))
+    allowed = accuracy.promised_error(library.eps(dtype)) / 2
+    small = accuracy.eigenvalues_exceed(-errors.T @ errors, library.constant(-PROBES * allowed**2))
+    return refined if resolved & small else None
+
+
+def _measure(rows: Rows, centre: Centre, coef: Array) -> tuple[Array, Array]:
+    """X'E and the squares of `E = Y − X coef`. Columns of `coef` beyond Y's have a target of 0."""
+    library, shift = rows.library, shift_by(centre.origin, rows.size)
+    level = library.cast(centre.offset @ library.promote(coef), coef.dtype)
+    x_residual, total, squares = sum_rows(_residual_products, rows, shift, centre, coef, level)
+    return x_residual - centre.offset[:, None] * total, squares
+
+
+def _residual_products(
+    block: Rows, shift: Shift, centre: Centre, coef: Array, level: Array
+) -> tuple[Array, Array, Array]:
+    library, one, Y = block.library, root_weights(block, shift.dtype), centre.centred_y(block)
+    if spare := coef.shape[1] - Y.shape[1]:
+        Y = library.xp.concat([Y, library.zeros(Y.shape[0], spare, dtype=Y.dtype)], axis=1)
+    X = weigh(shift(block.X), block.weight)
+    residual = one * level - library.matmul(X, coef)
+    residual += Y
     promoted = library.promote(residual)
-    return library.inner_products(X, residual), library.column_dots(promoted, promoted)
+    total = library.promote(one[:, 0]) @ promoted
+    return library.inner_products(X, residual), total, library.column_dots(promoted, promoted)
 
 
 @compiled

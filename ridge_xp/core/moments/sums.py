@@ -30,7 +30,7 @@ class Totals(NamedTuple):
     @property
     def tss(self) -> Array:
         """(k,): the sum of squares about the mean."""
-        tss = self.yy - self.y**2 / self.weight
+        tss = self.yy - self.y * self.y / self.weight
         return library_of(tss).xp.where(tss < 0, 0.0, tss)
 
 
@@ -56,13 +56,13 @@ class Origins(NamedTuple):
     intercept: bool
 
     @classmethod
-    def near_means(cls, rows: Rows, dtype: DType, intercept: bool) -> "Origins":
-        """In `dtype`, unless it is already clear that this would lose too many digits."""
+    def near_means(cls, rows: Rows, dtype: DType, intercept: bool, leeway: float = 1) -> "Origins":
+        """In `dtype`, unless that would clearly lose `leeway` times too many digits."""
         library = rows.library
         limits.require_factorable(rows.n_features, rows)
         # A sparse product adds one term at a time, which float32 cannot bear.
         dtype = library.max_float if isinstance(rows.X, Sparse) else library.product_dtype(dtype)
-        if dtype != library.max_float and _float32_will_fail(rows, dtype, intercept):
+        if dtype != library.max_float and _float32_will_fail(rows, dtype, intercept, leeway):
             dtype = library.max_float
         x, y = choose_origins(rows, dtype)
         return cls(x if intercept else library.xp.zeros_like(x), y, intercept)
@@ -97,22 +97,43 @@ def block_totals(deviation: Array, root_weight: Array, weight: Array | None) -> 
     return Totals(xp.count_nonzero(weight), xp.sum(weight), log_weight, y, yy)
 
 
-def _float32_will_fail(rows: Rows, dtype: DType, intercept: bool) -> bool:
-    """Whether a sample is plainly too ill conditioned. That saves a pass that would be redone."""
+def is_costly(rows: Rows) -> bool:
+    """Whether the Gram matrix takes long enough that a test is worth making to save a pass."""
+    library = rows.library
+    large = rows.size * rows.n_features**2 >= 2**28
+    return large and not (library.is_traced(rows) or library.is_sharded(rows))
+
+
+def float32_leeway(rows: Rows) -> float:
+    """`LEEWAY` if measuring a float32 Gram matrix costs less than a float64 one, and else 1."""
+    p, read_again = rows.n_features, rows.deferred is not None and not rows.library.on_gpu
+    pays = p >= 128 + 2 * rows.n_targets and rows.size >= 16 * p and not read_again
+    return accuracy.LEEWAY if pays and is_costly(rows) else 1
+
+
+def _float32_will_fail(rows: Rows, dtype: DType, intercept: bool, leeway: float) -> bool:
+    """Whether the data is plainly too ill conditioned. That saves a pass that would be redone."""
     library, (n, p) = rows.library, (rows.size, rows.n_features)
-    if n < 128 * p or n * p * p < 2**28 or library.is_traced(rows) or library.is_sharded(rows):
+    if not is_costly(rows):
         return False
-    scaled = on_some_rows(_sample_correlation, rows, intercept)
-    # A sample of this size halves the least eigenvalue.
-    least = accuracy.least_trusted_eigenvalue(scaled, dtype) / 3
+    # Even independent columns have a least eigenvalue of only (1 − √(p / n))².
+    if (1 - (p / n) ** 0.5) ** 2 < accuracy.smallest_trusted(library.zeros(), dtype):
+        return True
+    if n < 128 * p:
+        return False
+    scaled = on_some_rows(_sample_correlation, rows, dtype, intercept)
+    # A sample of this size leaves a quarter of the least eigenvalue.
+    least = accuracy.least_trusted_eigenvalue(scaled, dtype) / (5 * leeway)
     return not accuracy.eigenvalues_exceed(scaled, least)
 
 
-def _sample_correlation(rows: Rows, intercept: bool) -> Array:
+def _sample_correlation(rows: Rows, dtype: DType, intercept: bool) -> Array:
     library = rows.library
-    X = library.promote(sample_rows(rows, 8 * rows.n_features).X)
-    X = X - float(intercept) * library.xp.mean(X, axis=0)
-    return accuracy.equilibrate(X.T @ X, library.xp.sqrt(library.column_dots(X, X)))[0]
+    X = library.cast(sample_rows(rows, 4 * rows.n_features).X, dtype)
+    X = X - X[0, :] if intercept else X
+    X = X - library.xp.mean(X, axis=0) if intercept else X
+    gram = library.promote(X.T @ X)
+    return accuracy.equilibrate(gram, library.xp.sqrt(library.xp.linalg.diagonal(gram)))[0]
 
 
 @compiled

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._backend import Array, DType, Indices, Sparse, add_trees, track, tree_map
-from ..accuracy import safe_divisor
+from ..accuracy import PrecisionError, safe_divisor
 from ..factorization.factorization import Factorization
 from ..factorization.points import predict
 from ..fitting.model import Problem
-from ..moments.reduction import as_own_moments, reduce_rows, reduce_sums
-from ..moments.sums import Origins, Sums
+from ..moments.reduction import as_own_moments, is_trusted, reduce_rows, reduce_sums
+from ..moments.sums import Origins, Sums, is_costly
 from ..passes import limits
 from ..passes.centring import weigh
 from ..passes.rows import Rows
@@ -72,6 +72,12 @@ class RowFolds(CrossValidation):
             self.parts, self.total = dict(enumerate(sums)), (origins, reduce(add_trees, sums))
         else:
             self.total = origins, origins.sum_products(rows)
+        if (
+            origins.x.dtype != rows.library.max_float
+            and is_costly(rows)
+            and not is_trusted(*self.total)
+        ):
+            raise PrecisionError  # Or else each training set would be summed again.
         return reduce_sums(*self.total, lambda: rows)
 
     def losses(self, problem: Problem, factorization: Factorization) -> Losses:
@@ -124,7 +130,8 @@ def _too_few_to_reduce(test: Rows) -> bool:
     library, n, p = test.library, test.size, test.n_features
     if isinstance(test.X, Sparse) or library.is_sharded(test):
         return False
-    return library.on_gpu and n * (p + COARSE * test.n_targets) <= library.block_elements // 64
+    idle = library.on_gpu and n * (p + COARSE * test.n_targets) <= library.block_elements // 64
+    return idle or n <= 1.75 * p
 
 
 def _scores_by_row(test: Rows, train: Factorization, scoring: Scoring, alpha: Array) -> Array:
