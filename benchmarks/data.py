@@ -22,6 +22,14 @@ def dense(n, p, k=None, dtype=np.float64, order="C"):
     return X, response(X, k)
 
 
+def correlated(n, p, dtype=np.float64):
+    """X, in which any two columns have a correlation of a half, and y."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, p), dtype)
+    X += rng.standard_normal((n, 1), dtype)
+    return X, response(X)
+
+
 def response(X, k=None):
     """Some slopes are zero and the signal differs by target, so p-values and best alphas vary."""
     rng = np.random.default_rng(1)

@@ -42,8 +42,6 @@ class Side(NamedTuple):
     """Not timed: from what `run` gave to an array, or a tuple of them, to compare."""
     scale: float = 1
     """How many times `run` the whole work is."""
-    expected: Callable[[], Any] | None = None
-    """Our answer to this side's question, where that is only a part of the work."""
     tolerance: Any = None
     """For a peer that is known to be less exact than the others."""
 
@@ -119,8 +117,7 @@ def race(ours, peers: dict, tolerance=1e-6, *, wait=_same, compiles=False) -> Re
         if name == "ours":
             our_answer = side.answer(result)
         else:
-            expected = side.expected() if side.expected else our_answer
-            require_agreement(name, expected, side.answer(result), side.tolerance or tolerance)
+            require_agreement(name, our_answer, side.answer(result), side.tolerance or tolerance)
         del result
     for _ in range(pace.get().rounds - 1):
         for name, side in sides.items():

@@ -76,7 +76,7 @@ CASES = [
         "folds-targets",
         FOLDS + EACH,
         partial(many_targets, cv=5, rival=peers.himalaya),
-        faster(8),
+        faster(10),
         "scikit-learn cannot choose for each target with folds.",
         **MANY,
     ),

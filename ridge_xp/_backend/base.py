@@ -306,7 +306,7 @@ class Library:
         if not (self.on_gpu and self._are_long(X)):
             return tuple([self.inner_products(X, other) for other in (X, *others)])
         edges = [0, *accumulate(other.shape[1] for other in others)]
-        if edges[-1] > X.shape[1]:
+        if not 0 < edges[-1] <= X.shape[1]:
             return self._gram(X), *(self.inner_products(X, other) for other in others)
         # A thin product takes as long as reading X, so they are made as one.
         joint = self.inner_products(X, self.xp.concat(others, axis=1))

@@ -213,3 +213,8 @@ def test_correlated_float32_is_multiplied_in_float32(fake):
     assert np.linalg.norm(fake.asnumpy(result.coefficients) - expected) < 1e-5 * np.linalg.norm(
         expected
     )
+
+
+def test_wide_float32_is_multiplied_in_float32(fake):
+    rx.fit(*map(fake.asarray, tall(300, 4000, np.float32)))
+    assert fake.counts["float64"] < 0.05 * fake.counts["float32"]

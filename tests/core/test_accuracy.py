@@ -213,3 +213,26 @@ def test_correlated_float32_keeps_the_promise(xp64, kind, noise, weighted):
         scores = rx.select(X.astype(float), y.astype(float), alphas, cv=cv, sample_weight=w).scores
         actual = xp64.host(rx.select(*data, alphas, cv=cv, **options).scores)
         np.testing.assert_allclose(actual, scores, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "kind", ["plain", "weighted", "no intercept", "twin rows", "units", "tiny", "huge"]
+)
+def test_wide_float32_keeps_the_promise(xp64, kind):
+    rng, (n, p) = np.random.default_rng(0), (260, 4000)
+    X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1)) + 3
+    X[1] = X[0] + 1e-4 * X[1] if kind == "twin rows" else X[1]
+    scale = {"tiny": 1e-24, "huge": 1e24}.get(kind, 1.0)
+    X *= scale * 10 ** rng.uniform(-4, 4, p) if kind == "units" else scale
+    X, y, alpha = X.astype("f"), rng.normal(size=n).astype("f"), 1e-3 * scale**2
+    w = rng.uniform(0, 9, n).astype("f") * (np.arange(n) > 4) if kind == "weighted" else None
+    options = {"fit_intercept": kind != "no intercept", "standardize": kind == "weighted"}
+    exact = rx.fit(
+        X.astype(float), y.astype(float), alpha, sample_weight=w, solver="svd", **options
+    )
+    result = rx.fit(xp64(X, "f"), xp64(y, "f"), alpha, sample_weight=xp64(w, "f"), **options)
+    assert (
+        coefficient_error(xp64.host(result.coefficients), exact.coefficients, X.astype(float))
+        < 1e-4
+    )
+    xp64.close(result.edf, exact.edf, 1e-6)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import gpu
+from benchmarks import gpu_cases
 from benchmarks.cases import Case, faster, run, within
 from benchmarks.measure import Reading, Side, isolated, peak, race
 
@@ -62,6 +62,23 @@ def names(*filters):
     return [f"{group}/{case.name}" for group, case in command.select(list(filters))]
 
 
+def gpu_work(*libraries):
+    return [(name, case) for name, cases in gpu_cases.jobs(libraries) for case in cases]
+
+
+def test_every_library_is_timed_on_a_gpu_and_no_case_twice():
+    work = [(name, case.name) for name, case in gpu_work("cupy", "torch", "jax")]
+    assert len(set(work)) == len(work)
+    for case in ("product-plain-float32", "product-means-float64", "host", "folds"):
+        assert [name for name, own in work if own == case] == ["cupy", "torch", "jax"]
+
+
+def test_the_gpu_fits_agree_with_their_references_on_a_cpu():
+    for case in [*gpu_cases.tall_fits(np.float32, True), gpu_cases.HOST]:
+        reading = run(case, True, "numpy", False)
+        assert isinstance(reading, Reading), reading
+
+
 def test_filters():
     assert {name.split("/")[0] for name in names("fit", "jax")} == {"fit", "jax"}
     assert names("selection/loo-wide", "import") == ["selection/loo-wide", "frames/import"]
@@ -71,7 +88,7 @@ def test_filters():
 
 def test_every_case_has_its_own_name_and_a_description():
     assert len(set(names())) == len(names())
-    for case in [case for _, case in command.select([])] + gpu.CASES:
+    for _, case in [*command.select([]), *gpu_work("cupy", "torch", "jax")]:
         assert case.describe(small=False)
 
 

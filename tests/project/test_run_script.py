@@ -1,4 +1,4 @@
-"""Which CUDA packages `run.py` chooses."""
+"""Which CUDA packages `run.py` chooses, and how it runs with no network."""
 
 import runpy
 import shutil
@@ -35,3 +35,19 @@ def test_the_cuda_version_suits_the_driver_and_the_cards(monkeypatch, banner, ca
     monkeypatch.setattr(shutil, "which", str)
     monkeypatch.setattr(subprocess, "run", nvidia_smi)
     assert script["cuda_version"]() == expected
+
+
+def test_an_offline_run_installs_only_the_carried_wheels(monkeypatch, tmp_path):
+    shutil.copy(Path(__file__).parents[2] / "run.py", tmp_path)
+    main, calls = runpy.run_path(tmp_path / "run.py")["main"], []
+    monkeypatch.setattr(subprocess, "call", lambda *call, **options: calls.append((*call, options)))
+    with pytest.raises(SystemExit, match=r"python run\.py wheels"):
+        main("gpu", "--offline")
+    (wheel := tmp_path / ".whl" / "one.whl").parent.mkdir()
+    wheel.touch()
+    main("gpu", "--offline", "--output", "table.md")
+    (install, _), (command, options) = calls
+    assert "--no-index" in install
+    assert install[-1] == wheel
+    assert command[1:] == ["-m", "benchmarks.gpu", "--output", "table.md"]
+    assert options["env"]["PYTHONPATH"].startswith(install[-2])

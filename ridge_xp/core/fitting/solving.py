@@ -10,7 +10,7 @@ from ..factorization.training import TrainingRows, require_residual_digits
 from ..moments.reduction import keep_rows
 from ..passes import limits
 from ..passes.rows import Rows
-from ..solvers import cholesky, iterative
+from ..solvers import cholesky, iterative, mixed_precision
 from ..solvers.decomposition import row_kernel
 from .model import Model, Prepared, Problem, Solver
 
@@ -50,9 +50,29 @@ def fit_model(problem: Problem, alpha: Array, single: bool) -> tuple[Model, Solv
         prepared = problem.prepare(problem.reduce(dtype))
         if by_row:
             require_residual_digits(prepared.moments, dtype)
+        elif (
+            rows
+            and (coef := _from_float32_kernel(problem, rows, prepared, alpha, single)) is not None
+        ):
+            return _complete(problem, prepared, alpha, coef, None), "cholesky"
         return solve_prepared(problem, prepared, alpha, single)
 
     return with_enough_precision(work, problem, by_row)
+
+
+def _from_float32_kernel(
+    problem: Problem, rows: Rows, prepared: Prepared, alpha: Array, single: bool
+) -> Array | None:
+    """The coefficients, if the data is wide float32 that needs no float64 kernel."""
+    moments, penalty = prepared.moments, prepared.penalty
+    if problem.dtype == rows.library.max_float or penalty.free is not None:
+        return None
+    if mixed_precision.applies(rows, moments, penalty, alpha) and _tries_cholesky(
+        problem, prepared, alpha, single
+    ):
+        limits.require_factorable(rows.size, moments)
+        return mixed_precision.solve(rows, moments, penalty, alpha)
+    return None
 
 
 def _steps_before_factoring(problem: Problem, rows: Rows, single: bool) -> int:

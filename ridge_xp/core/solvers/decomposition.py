@@ -5,7 +5,7 @@ The unpenalised columns are decomposed first and projected out. What is left is 
 Neither the result nor that choice depends on alpha, which is why `vmap` leaves it unbatched.
 """
 
-from ..._backend import Array, compiled, library_of, load
+from ..._backend import Array, DType, compiled, library_of, load
 from ..accuracy import safe_divisor
 from ..autodiff.spectrum import differentiable_spectrum
 from ..passes import limits
@@ -64,22 +64,29 @@ def _decompose(moments: FactoredMoments, penalty: Penalty, kernel: Array | None)
     return spectrum._replace(basis=spectrum.basis._replace(span=rest.span))
 
 
-def row_kernel(moments: FactoredMoments, penalty: Penalty, free: Array | None = None) -> Array:
-    """`R F⁻¹ R'` for the Gram factor R, after projecting out the orthonormal columns `free`."""
+def row_kernel(
+    moments: FactoredMoments, penalty: Penalty, free: Array | None = None, dtype: DType = None
+) -> Array:
+    """`R F⁻¹ R'` for the Gram factor R, after projecting out the orthonormal columns `free`.
+
+    The products are made in `dtype`, if one is given.
+    """
     R = moments.gram_factor
-    if penalty.factor is None:
+    if penalty.factor is None and dtype is None:
         return R @ R.T
-    columns = Rows(R.T, weight=penalty.prior_variance(moments))
+    columns = Rows(R.T, weight=None if penalty.factor is None else penalty.prior_variance(moments))
     library, n = columns.library, columns.n_features
     size = max(library.block_rows(columns.width), columns.block_for_square)
     if free is not None:
         size = max(library.block_rows(n), 2 * n)  # Projecting makes sparse columns dense.
-    return sum_rows(_kernel_term, columns, free, size=size)
+    return sum_rows(_kernel_term, columns, free, dtype, size=size)
 
 
-def _kernel_term(columns: Rows, free: Array | None) -> Array:
+def _kernel_term(columns: Rows, free: Array | None, dtype: DType) -> Array:
     scaled = weigh(svd.project_out(columns.X, free), columns.weight)
-    return scaled.T @ scaled
+    if dtype is None:
+        return scaled.T @ scaled
+    return columns.library.cross_products(columns.library.cast(scaled, dtype))[0]
 
 
 @compiled

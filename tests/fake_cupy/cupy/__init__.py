@@ -47,6 +47,9 @@ class Device:
     def __eq__(self, other):
         return isinstance(other, Device) and other.id == self.id
 
+    def synchronize(self):
+        counts["syncs"] += 1
+
     def __enter__(self):
         _current.append(self.id)
 
@@ -206,6 +209,7 @@ def _multiply(a, b):
     return product
 
 
+@np.errstate(all="ignore")
 def _multiply_in_place(a, b):
     product = _multiply(a, b)
     _count(a, b, product)
