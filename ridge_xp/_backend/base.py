@@ -289,11 +289,16 @@ class Library:
             cut = single or run is not None or (thinner < 128 and self._are_long(a, b))
         else:
             cut = single and thinner < self.tiled_from
-        if not cut or n < 2 * (run := run or _run_rows(thinner, single)):
+        run = run or _run_rows(thinner, single)
+        if not cut or n < 2 * run:
             return self.matmul(a.T, b)
         whole = n // run * run
         left, right = (xp.reshape(x[:whole, :], (-1, run, x.shape[1])) for x in (a, b))
-        total = xp.sum(self.matmul(left.mT, right), axis=0, dtype=self.max_float)
+        # Transposing the narrower operand is the faster way round.
+        flip = width < a.shape[1]
+        runs = self.matmul(right.mT, left) if flip else self.matmul(left.mT, right)
+        total = xp.sum(runs, axis=0, dtype=self.max_float)
+        total = total.T if flip else total
         return total if whole == n else total + self.matmul(a[whole:, :].T, b[whole:, :])
 
     def _are_long(self, *blocks: Array) -> bool:

@@ -137,7 +137,7 @@ def test_the_traffic_of_a_tall_fit(fake, monkeypatch, dtype, kind, moved):
 
 @pytest.mark.parametrize(
     ("call", "syncs", "operations"),
-    [(rx.fit, 3, 160), (rx.select, 10, 520), (partial(rx.select, cv=5), 20, 1900)],
+    [(rx.fit, 3, 155), (rx.select, 10, 520), (partial(rx.select, cv=5), 20, 1900)],
 )
 def test_the_calls_and_waits_of_small_work(fake, call, syncs, operations):
     data = tuple(map(fake.asarray, tall(1000, 20, np.float64)))

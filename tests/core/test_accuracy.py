@@ -236,3 +236,13 @@ def test_wide_float32_keeps_the_promise(xp64, kind):
         < 1e-4
     )
     xp64.close(result.edf, exact.edf, 1e-6)
+
+
+@pytest.mark.parametrize("alpha", [1e-9, 1, 1e9])
+def test_many_targets_of_ill_conditioned_columns(xp64, alpha):
+    rng, (n, p) = np.random.default_rng(0), (60, 6)
+    X = rng.normal(size=(n, p)) * np.logspace(0, -2.5, p) @ np.linalg.qr(rng.normal(size=(p, p)))[0]
+    Y = X @ X[:20].T + np.logspace(-9, 1, 20) * rng.normal(size=(n, 20))
+    slopes = xp64.host(rx.fit(xp64(X), xp64(Y), alpha).coefficients)
+    for j in (0, 10, 19):
+        assert coefficient_error(slopes[j], Exact(X, Y[:, j], alpha).coef[1:], X) < 1e-9

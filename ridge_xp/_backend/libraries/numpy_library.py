@@ -1,8 +1,8 @@
 """NumPy, through its own namespace: small fits cannot afford a wrapper."""
 
+import operator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from operator import call, matmul, methodcaller
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ _REDUCTIONS = {
 
 
 def _mean(x: Native, axis: int | None = None, keepdims: bool = False) -> Native:
-    total = np.add.reduce(x, axis, keepdims=keepdims)
+    total = x.sum(axis, keepdims=keepdims)
     return total / (x.size // max(total.size, 1))
 
 
@@ -30,7 +30,7 @@ def _mean(x: Native, axis: int | None = None, keepdims: bool = False) -> Native:
 _NAMESPACE = Overlay(
     np,
     **{name: partial(ufunc.reduce, axis=None) for name, ufunc in _REDUCTIONS.items()},
-    linalg=Overlay(np.linalg, diagonal=methodcaller("diagonal", 0, -2, -1)),
+    linalg=Overlay(np.linalg, diagonal=operator.methodcaller("diagonal", 0, -2, -1)),
     mean=_mean,
     reshape=lambda x, shape: x.reshape(shape),
     searchsorted=lambda x, values, side="left": x.searchsorted(values, side),
@@ -66,7 +66,8 @@ class NumPyLibrary(NumPyLike):
     shortcut = known
 
     in_threads = staticmethod(threads.in_threads)
-    elementwise, matmul = staticmethod(call), staticmethod(matmul)
+    elementwise: Any = operator.call
+    matmul: Any = operator.matmul
 
     def inner_products(self, a: Native, b: Native, run: int | None = None) -> Native:
         return super().inner_products(a, b) if a.dtype.char == "f" else a.T @ b

@@ -62,10 +62,11 @@ class Origins(NamedTuple):
         limits.require_factorable(rows.n_features, rows)
         # A sparse product adds one term at a time, which float32 cannot bear.
         dtype = library.max_float if isinstance(rows.X, Sparse) else library.product_dtype(dtype)
-        if dtype != library.max_float and _float32_will_fail(rows, dtype, intercept, leeway):
-            dtype = library.max_float
         x, y = choose_origins(rows, dtype)
-        return cls(x if intercept else library.xp.zeros_like(x), y, intercept)
+        origins = cls(x if intercept else library.xp.zeros_like(x), y, intercept)
+        if dtype != library.max_float and _float32_will_fail(rows, origins, leeway):
+            return cls.near_means(rows, library.max_float, intercept)
+        return origins
 
     def sum_products(self, rows: Rows) -> Sums:
         size = max(rows.library.block_rows(rows.width), rows.block_for_square)
@@ -111,29 +112,34 @@ def float32_leeway(rows: Rows) -> float:
     return accuracy.LEEWAY if pays and is_costly(rows) else 1
 
 
-def _float32_will_fail(rows: Rows, dtype: DType, intercept: bool, leeway: float) -> bool:
+def _float32_will_fail(rows: Rows, origins: Origins, leeway: float) -> bool:
     """Whether the data is plainly too ill conditioned. That saves a pass that would be redone."""
-    library, (n, p) = rows.library, (rows.size, rows.n_features)
+    library, (n, p), dtype = rows.library, (rows.size, rows.n_features), origins.x.dtype
     if not is_costly(rows):
         return False
     # Even independent columns have a least eigenvalue of only (1 − √(p / n))².
-    if (1 - (p / n) ** 0.5) ** 2 < accuracy.smallest_trusted(library.zeros(), dtype):
+    if (1 - (p / n) ** 0.5) ** 2 < accuracy.smallest_trusted(origins.x, dtype):
         return True
     if n < 128 * p:
         return False
-    scaled = on_some_rows(_sample_correlation, rows, dtype, intercept)
+    scaled, drift = on_some_rows(_sample_correlation, rows, origins)
     # A sample of this size leaves a quarter of the least eigenvalue.
-    least = accuracy.least_trusted_eigenvalue(scaled, dtype) / (5 * leeway)
+    least = accuracy.least_trusted_eigenvalue(scaled, dtype) / 5
+    # Where values repeat, rounding errors add up instead of cancelling, and there is no leeway.
+    least = library.xp.where(drift > 3 * library.eps(dtype), least, least / leeway)
     return not accuracy.eigenvalues_exceed(scaled, least)
 
 
-def _sample_correlation(rows: Rows, dtype: DType, intercept: bool) -> Array:
+def _sample_correlation(rows: Rows, origins: Origins) -> tuple[Array, Array]:
+    """The equilibrated Gram matrix of a sample, and the typical rounding error of its diagonal."""
     library = rows.library
-    X = library.cast(sample_rows(rows, 4 * rows.n_features).X, dtype)
-    X = X - X[0, :] if intercept else X
-    X = X - library.xp.mean(X, axis=0) if intercept else X
-    gram = library.promote(X.T @ X)
-    return accuracy.equilibrate(gram, library.xp.sqrt(library.xp.linalg.diagonal(gram)))[0]
+    xp, X = library.xp, subtract(sample_rows(rows, 4 * rows.n_features).X, origins.x)
+    gram, promoted = library.promote(library.inner_products(X, X)), library.promote(X)
+    squares, sums = library.column_dots(promoted, promoted), xp.sum(promoted, axis=0)
+    drift = xp.mean(xp.abs(xp.linalg.diagonal(gram) - squares) / accuracy.safe_divisor(squares))
+    if origins.intercept:
+        gram = gram - sums[:, None] * (sums / X.shape[0])
+    return accuracy.equilibrate(gram, xp.sqrt(squares))[0], drift
 
 
 @compiled

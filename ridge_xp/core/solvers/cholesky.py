@@ -1,6 +1,6 @@
 """Coefficients from one Cholesky factorisation for each alpha, with no decomposition."""
 
-from ..._backend import Array, compiled, library_of
+from ..._backend import Array, compiled, library_of, load
 from .. import accuracy
 from ..structures.moments import FactoredMoments
 from ..structures.penalty import Penalty
@@ -41,6 +41,10 @@ def _primal(
     """(p, k): the solution of `(G + αF) b = X'y`."""
     system = moments.gram_factor.T @ moments.gram_factor if gram is None else gram
     ridge = alpha if penalty.factor is None else alpha * penalty.factor
+    if moments.n_targets > 2 * moments.n_features and moments.d_xty is None:
+        # Many targets then cost one product, in place of a product and two triangular solves.
+        operator, ok = _solve_shifted(system, ridge, load(moments.gram_factor).T, gram is None)
+        return operator @ moments.rhs, ok
     return _solve_shifted(system, ridge, moments.xty, gram is None)
 
 
