@@ -18,7 +18,9 @@ from ..system.host import host_memory
 from ..tree import add_trees
 from . import jax_passes as passes
 from . import jax_rules as rules
+from .jax_lapack import in_chunks
 from .jax_passes import Shards
+from .overlay import Overlay
 
 T = TypeVar("T")
 
@@ -29,8 +31,11 @@ class JaxLibrary(Library):
     mutable = False
 
     def __init__(self) -> None:
-        self.name, self.xp, self.device = "jax", jnp, None
+        self.name, self.device = "jax", None
         self.on_gpu = jax.default_backend() != "cpu"
+        names = ("eigh", "eigvalsh", "qr", "svd")
+        own = {name: partial(self._lapack, getattr(jnp.linalg, name), 30) for name in names}
+        self.xp = Overlay(jnp, linalg=Overlay(jnp.linalg, **own))
 
     def __str__(self) -> str:
         return f"jax ({jax.default_backend()})"
@@ -170,21 +175,27 @@ class JaxLibrary(Library):
         return cast(T, self.call(passes.stack_shards, arrays, shards, function, size, args))
 
     def cholesky(self, matrix: Array) -> tuple[Array, Array]:
-        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+        factor = self._lapack(lax.linalg.cholesky, 1 / 3, matrix, symmetrize_input=False)
         return factor, jnp.all(jnp.diagonal(factor) > 0)
 
-    def solve_lower(self, lower: Array, rhs: Array, transpose: bool = False) -> jax.Array:
-        return lax.linalg.triangular_solve(
-            lower, rhs, left_side=True, lower=True, transpose_a=transpose
-        )
+    def solve_lower(self, lower: Array, rhs: Array, transpose: bool = False) -> Any:
+        options = {"left_side": True, "lower": True, "transpose_a": transpose}
+        return self._lapack(lax.linalg.triangular_solve, 1, lower, rhs, **options)
 
     def graded_svd(self, matrix: Array) -> tuple[Array, Array, Array]:
-        algorithm = lax.linalg.SvdAlgorithm.QR
-        left, values, right = lax.linalg.svd(matrix, full_matrices=False, algorithm=algorithm)
+        options = {"full_matrices": False, "algorithm": lax.linalg.SvdAlgorithm.QR}
+        left, values, right = self._lapack(lax.linalg.svd, 30, matrix, **options)
         return left, values, right
 
     def segment_sum(self, values: Array, scale: Array, labels: Array, count: int) -> Array:
         return sum_by_label(self, _add_at, scale[..., None] * values, labels, count)
+
+    def _lapack(
+        self, function: Callable[..., Any], cost: float, *arrays: Any, **options: Any
+    ) -> Any:
+        if self.on_gpu or not self.is_traced(arrays):
+            return function(*arrays, **options)
+        return in_chunks(function, cost, **options)(*arrays)
 
 
 def _add_at(sums: jax.Array, labels: Array, terms: Array) -> jax.Array:
