@@ -57,9 +57,7 @@ def differentiable_reduction(
 def _perturbed(rows: Rows, moments: FactoredMoments) -> _Moving:
     """Values whose derivatives by `rows` are the tangents. The values themselves are not used."""
     library, norms = rows.library, safe_divisor(moments.norms)
-    left, values, right = library.svd(moments.gram_factor / norms)
-    in_rank = library.promote(library.arange(values.shape[0]) < moments.rank)
-    inverse = (right.T * (in_rank / safe_divisor(values))) @ left.T / norms[:, None]
+    inverse = _pseudo_inverse(moments.gram_factor / norms, moments.rank) / norms[:, None]
     # One block: going backwards, each block would write a whole array the size of X.
     sums = sum_rows(_perturbed_sums, rows, moments, inverse, size=rows.size)
     mean, y_mean = sums.offset / sums.weight, sums.y_mean / sums.weight
@@ -68,6 +66,24 @@ def _perturbed(rows: Rows, moments: FactoredMoments) -> _Moving:
         y_offset=moments.intercept * y_mean,
         norms=library.column_dots(moments.gram_factor, sums.gram_factor) / norms,
         y_mean=y_mean,
+    )
+
+
+def _pseudo_inverse(factor: Array, rank: Array) -> Array:
+    """Of a square Gram factor with unit columns. Most are Cholesky factors, which need no SVD."""
+    library, p = library_of(factor), factor.shape[0]
+    xp = library.xp
+
+    def by_svd() -> Array:
+        left, values, right = library.svd(factor)
+        in_rank = library.promote(library.arange(p) < rank)
+        return (right.T * (in_rank / safe_divisor(values))) @ left.T
+
+    triangular = xp.all(xp.tril(factor, k=-1) == 0) & xp.all(xp.linalg.diagonal(factor) > 0)
+    return library.with_fallback(
+        triangular & (rank == p),
+        lambda: library.solve_lower(factor.T, library.eye(p), True),
+        by_svd,
     )
 
 
