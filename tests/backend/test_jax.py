@@ -1,6 +1,9 @@
 """jit, vmap, sharding and precision."""
 
+import os
 import re
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -195,11 +198,29 @@ def test_traced_options_bring_host_data_into_the_trace():
         same(jax.vmap(way)(jnp.array([2.0]))[0], way(2.0))
 
 
-def test_moments_can_be_the_carry_of_a_scan():
+@pytest.mark.parametrize(("first", "size"), [(8, 8), (1, 1), (8, 2)])
+def test_moments_can_be_the_carry_of_a_scan(first, size):
     X, Y, _ = map(jnp.asarray, data())
-    rest = X[8:].reshape(2, 8, 4), Y[8:].reshape(2, 8, 2)
-    total, _ = jax.lax.scan(lambda m, b: (m + rx.moments(*b), None), rx.moments(X[:8], Y[:8]), rest)
-    same(rx.fit(total).standard_errors(), rx.fit(X, Y).standard_errors())
+    start = rx.moments(X[:first], Y[:first])
+    rest = X[first:].reshape(-1, size, 4), Y[first:].reshape(-1, size, 2)
+    total, _ = jax.lax.scan(lambda m, b: (m + rx.moments(*b), None), start, rest)
+    same(rx.fit(total).standard_errors(), rx.fit(*data()[:2]).standard_errors())
+
+
+def test_many_data_sets_do_not_exhaust_the_thread_pool():
+    """Independent batches of decompositions can deadlock on two cores, hence the own process."""
+    script = """
+import os
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+import jax, numpy as np, ridge_xp as rx
+X = np.random.default_rng(0).normal(size=(256, 100, 16)).astype(np.float32)
+fit = jax.jit(jax.vmap(lambda X: rx.fit(X, X[:, 0], 0.0).coefficients))
+for _ in range(20):
+    np.testing.assert_allclose(fit(X), np.tile(np.eye(16)[0], (256, 1)), atol=1e-4)
+"""
+    plain = {name: x for name, x in os.environ.items() if name != "XLA_FLAGS"}
+    assert subprocess.run([sys.executable, "-c", script], env=plain, timeout=300).returncode == 0
 
 
 def test_float32_with_a_category_seen_once_under_jit():

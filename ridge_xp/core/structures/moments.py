@@ -7,6 +7,9 @@ from ..._backend import Array, library_of, load
 from ..accuracy import safe_divisor, safe_sqrt
 from ..passes.centring import Centre
 
+MOST_PADDED = 512
+"""The most columns for which the moments of few rows are given the shapes of many."""
+
 
 class FactoredMoments(NamedTuple):
     """All that a fit needs of the rows: for every b, `RSS(b) = rss + ‖rhs − gram_factor b‖²`.
@@ -94,10 +97,18 @@ class FactoredMoments(NamedTuple):
         )
 
     def with_all_fields(self) -> "FactoredMoments":
-        """With the same fields inside and outside a trace, as the carry of `lax.scan` needs."""
-        if self.d_xty is not None:
-            return self
-        return self._replace(d_xty=library_of(self).zeros(self.n_features, self.n_targets))
+        """With fields whose shapes and types a merge keeps, as the carry of `lax.scan` needs.
+
+        Zero rows make the Gram factor square, unless there are so many columns that it would cost.
+        """
+        library, (n, p) = library_of(self), self.gram_factor.shape
+        factor, rhs = (
+            library.xp.concat([x, library.zeros(p - n, x.shape[1])]) if n < p <= MOST_PADDED else x
+            for x in (self.gram_factor, self.rhs)
+        )
+        d_xty = library.zeros(p, self.n_targets) if self.d_xty is None else self.d_xty
+        centre = library.promote_floats(self.centre)
+        return self._replace(gram_factor=factor, rhs=rhs, centre=centre, d_xty=d_xty)
 
     def targets(self, which: slice | Array) -> "FactoredMoments":
         """The moments of some targets, given by a slice or by their numbers."""
