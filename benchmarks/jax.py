@@ -1,5 +1,7 @@
 """JAX's transformations, in its default float32 unless a case says otherwise."""
 
+from functools import partial
+
 import numpy as np
 
 import ridge_xp as rx
@@ -15,24 +17,59 @@ def _race(ours, sides, dtype=np.float32):
     return race(ours, sides, tolerance(dtype), wait=library("jax").wait, compiles=True)
 
 
-def vmap(n, p, a):
+def _by_hand(X, y, alpha):
     import jax
     from jax.scipy.linalg import cho_factor, cho_solve
 
-    def by_hand(X, y, alpha):
-        mean = X.mean(axis=0)
-        Z = X - mean
-        slopes = cho_solve(cho_factor(Z.T @ Z + alpha * jax.numpy.eye(p)), (y - y.mean()) @ Z)
-        return slopes, y.mean() - mean @ slopes
+    mean = X.mean(axis=0)
+    Z = X - mean
+    system = Z.T @ Z + alpha * jax.numpy.eye(X.shape[1])
+    slopes = cho_solve(cho_factor(system), (y - y.mean()) @ Z)
+    return slopes, y.mean() - mean @ slopes
+
+
+def _fit(X, y, alpha):
+    return solution(rx.fit(X, y, alpha))
+
+
+def _mapped(transform, arguments, compiling):
+    """Our fit against the hand-written one, both transformed: their running, or their compiling."""
+    import jax
+
+    # Data passed as arguments, since XLA may fold constants at compile time.
+    arguments = jax.device_put(arguments)
 
     def side(function):
-        # Data passed as arguments, since XLA may fold constants at compile time.
-        compiled = jax.jit(jax.vmap(function, (None, None, 0)))
-        return lambda: compiled(*arguments)
+        jitted = jax.jit(transform(function))
 
-    arguments = jax.device_put((*dense(n, p, dtype=np.float32), grid(a).astype(np.float32)))
-    ours = side(lambda X, y, alpha: solution(rx.fit(X, y, alpha)))
-    return _race(ours, {"hand-written Cholesky solve": side(by_hand)})
+        def build():
+            jax.clear_caches()
+            return jitted.lower(*arguments).compile()
+
+        return Side(build, lambda run: run(*arguments)) if compiling else lambda: jitted(*arguments)
+
+    sides = side(_fit), {"hand-written Cholesky solve": side(_by_hand)}
+    return race(*sides, tolerance(np.float32)) if compiling else _race(*sides)
+
+
+def vmap(n, p, a, compiling=False):
+    import jax
+
+    arguments = (*dense(n, p, dtype=np.float32), grid(a).astype(np.float32))
+    return _mapped(lambda fit: jax.vmap(fit, (None, None, 0)), arguments, compiling)
+
+
+def data_sets(n, p, sets, differentiate=False, compiling=False):
+    import jax
+
+    def transform(fit):
+        fits = jax.vmap(fit, (0, 0, None))
+        if not differentiate:
+            return fits
+        return jax.grad(lambda *data: sum((x**2).sum() for x in fits(*data)), (0, 1, 2))
+
+    X, y = dense(sets * n, p, dtype=np.float32)
+    return _mapped(transform, (X.reshape(sets, n, p), y.reshape(sets, n), np.float32(1)), compiling)
 
 
 def eager(n, p):
@@ -101,7 +138,30 @@ def gradient(n, p):
 
 
 TALL = {"n": 200_000, "p": 100}
+GRID, SETS = {"n": 5_000, "p": 50, "a": 50}, {"n": 100, "p": 16, "sets": 256}
+MAPPED = [
+    ("grid", "`jit(vmap(fit))`, {a} alphas, {n}×{p}", vmap, 1, GRID),
+    ("sets", "`jit(vmap(fit))`, {sets} data sets of {n}×{p}", data_sets, 2, SETS),
+    (
+        "sets-grad",
+        "`jit(grad(vmap(fit)))`, {sets} data sets of {n}×{p}",
+        partial(data_sets, differentiate=True),
+        3,
+        SETS,
+    ),
+]
 CASES = [
+    *(Case(name, title, run, within(most), **sizes) for name, title, run, most, sizes in MAPPED),
+    *(
+        Case(
+            f"compile-{name}",
+            f"Compiling {title}",
+            partial(run, compiling=True),
+            within(6),
+            **sizes,
+        )
+        for name, title, run, _, sizes in MAPPED
+    ),
     Case("vmap", "`jit(vmap(fit))`, {a} alphas, {n}×{p}", vmap, faster(2), n=20_000, p=300, a=200),
     Case("eager", "A second eager fit, {n}×{p}", eager, within(2), **TALL),
     Case("recompilation", "New values and alpha, {n}×{p}", recompilation, within(0), **TALL),
