@@ -27,7 +27,7 @@ WORTH_A_WAIT = 2**28
 
 def _run_rows(width: int, single: bool) -> int:
     """A power of two of rows, enough that the products of runs are small beside the rows."""
-    return max(256, 1 << round(math.log2(2 * width))) * (1 if single else 2)
+    return (1 << round(math.log2(max(2 * width, 256)))) * (1 if single else 2)
 
 
 class Library:

@@ -41,6 +41,7 @@ class CuPyLibrary(NumPyLike):
         arrived = finalize(sent, _wait, side, staged)
 
         def send() -> None:
+            self.device.use()  # A new thread starts on the first GPU, and would take memory there.
             if not ready:
                 fill(staged[0], rows)
             sent.set(staged[0], stream=side)

@@ -47,6 +47,9 @@ class Device:
     def __eq__(self, other):
         return isinstance(other, Device) and other.id == self.id
 
+    def use(self):
+        """Only the thread that uploads calls this, and it computes nothing."""
+
     def synchronize(self):
         counts["syncs"] += 1
 
