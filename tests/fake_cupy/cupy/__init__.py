@@ -271,7 +271,7 @@ def asarray(x, dtype=None):
     return array(x, dtype, None)
 
 
-asnumpy = _read(np.ndarray.copy)
+asnumpy = ndarray.get = _read(np.ndarray.copy)
 
 
 def empty(shape, dtype=float):
