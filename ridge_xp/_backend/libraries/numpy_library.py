@@ -26,11 +26,17 @@ def _mean(x: Native, axis: int | None = None, keepdims: bool = False) -> Native:
     return total / (x.size // max(total.size, 1))
 
 
-# Each replacement is what NumPy's own function calls after a microsecond of dispatch.
+def _clip(x: Native, min: Native = None, max: Native = None) -> Native:
+    x = x if min is None else np.maximum(x, min)
+    return x if max is None else np.minimum(x, max)
+
+
+# Each replacement does what NumPy's own function does after microseconds of dispatch.
 _NAMESPACE = Overlay(
     np,
     **{name: partial(ufunc.reduce, axis=None) for name, ufunc in _REDUCTIONS.items()},
     linalg=Overlay(np.linalg, diagonal=operator.methodcaller("diagonal", 0, -2, -1)),
+    clip=_clip,
     mean=_mean,
     reshape=lambda x, shape: x.reshape(shape),
     searchsorted=lambda x, values, side="left": x.searchsorted(values, side),
