@@ -29,15 +29,35 @@ def hc3(n, p):
     return race(lambda: rx.fit(X, y, cov_type="HC3").confidence_intervals(), sides)
 
 
-def cluster(n, p, c):
+def cluster(n, p, c, cov_type):
     (X, y), clusters = dense(n, p), labels(n, c)
 
     def ours():
-        result = rx.fit(X, y, cov_type="cluster", clusters=clusters)
+        result = rx.fit(X, y, cov_type=cov_type, clusters=clusters)
         result.standard_errors()
         return result.coefficients
 
     return race(ours, {"our plain fit": lambda: rx.fit(X, y).coefficients})
+
+
+def jackknife(n, p, c):
+    import pandas as pd
+    import pyfixest as pf
+
+    (X, y), clusters = dense(n, p), labels(n, c)
+    frame = pd.DataFrame(X).add_prefix("x")
+    formula, frame = f"y ~ {' + '.join(frame)}", frame.assign(y=y, cluster=clusters)
+
+    def theirs():
+        # Its factor is not the jackknife's (c − 1) / c.
+        plain = pf.ssc(k_adj=False, G_adj=False)
+        errors = pf.feols(formula, frame, vcov={"CRV3": "cluster"}, ssc=plain).se()
+        return errors.to_numpy()[1:] * (1 - 1 / c) ** 0.5
+
+    return race(
+        lambda: rx.fit(X, y, 0, cov_type="cluster", clusters=clusters).standard_errors(),
+        {"pyfixest (CRV3)": theirs},
+    )
 
 
 def path(n, p, a):
@@ -90,7 +110,29 @@ PATH = {"n": 20_000, "p": 500, "a": 100}
 CASES = [
     Case("classic", f"Fit, {TABLE}, {{n}}×{{p}}", classic, faster(4), **TALL),
     Case("hc3", "Fit with HC3 and intervals, {n}×{p}", hc3, faster(10), **TALL),
-    Case("cluster", "Fit with {c} clusters, {n}×{p}", cluster, within(5), c=100_000, **MILLION),
+    *(
+        Case(
+            name,
+            f"Fit with {words} {{c}} clusters, {{n}}×{{p}}",
+            partial(cluster, cov_type=kind),
+            within(bound),
+            c=100_000,
+            **MILLION,
+        )
+        for name, words, kind, bound in [
+            ("cluster", "CR1 in", "CR1", 5),
+            ("jackknife-many", "a jackknife of", "cluster", 10),
+        ]
+    ),
+    Case(
+        "jackknife",
+        "Fit with a jackknife of {c} clusters, {n}×{p}",
+        jackknife,
+        faster(3),
+        n=100_000,
+        p=20,
+        c=200,
+    ),
     Case("path", f"Fit, {TABLE}, {{a}} alphas, {{n}}×{{p}}", path, within(4), **PATH),
     Case("path-memory", "Memory of that, {a} alphas, {n}×{p}", path_memory, within(1), **PATH),
     Case(

@@ -1,5 +1,6 @@
 """What a covariance provides: the middle of the sandwich `A⁻¹ M A⁻¹`, in the spectral basis."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -11,6 +12,7 @@ from ..factorization.projected import Shrinkage
 from ..factorization.training import TrainingRows
 from ..passes.rows import Source
 from ..passes.tiles import map_tiles
+from . import two_way
 
 
 class Meat(NamedTuple):
@@ -23,17 +25,25 @@ class Meat(NamedTuple):
     """(a, k, r, r)"""
     factor: Array | None = None
     """(a, k, m, r)"""
+    crossed: "tuple[Meat, Meat] | None" = None
+    """Where this is the first of two ways to cluster, M of the second and of both together."""
 
     def scaled(self, scale: Array) -> "Meat":
         """Times an (a, k) number that is not negative."""
-        scale = scale[..., None, None]
+        scale, crossed = scale[..., None, None], self.crossed
         return Meat(
             None if self.matrix is None else self.matrix * scale,
             None if self.factor is None else self.factor * library_of(scale).xp.sqrt(scale),
+            crossed and (crossed[0].scaled(scale[..., 0, 0]), crossed[1].scaled(scale[..., 0, 0])),
         )
+
+    def _ways(self) -> "tuple[Meat, ...]":
+        return (self._replace(crossed=None), *(self.crossed or ()))
 
     def between(self, vectors: Array) -> Array:
         """(a, k, q, q): `V M V'`, for V of shape (q, r) or (a, k, q, r)."""
+        if self.crossed:
+            return two_way.covariance(*(way.between(vectors) for way in self._ways()))
         terms = [] if self.factor is None else [outer_sum(self.factor @ vectors.mT)]
         if self.matrix is not None:
             product = vectors @ self.matrix @ vectors.mT
@@ -42,6 +52,8 @@ class Meat(NamedTuple):
 
     def forms(self, vectors: Array) -> Array:
         """(a, k, q): the diagonal of `between`. It is NaN where cancellation has left no digits."""
+        if self.crossed:
+            return two_way.variances(*(way.forms(vectors) for way in self._ways()))
         library = library_of(vectors)
         xp, dots, terms = library.xp, library.row_dots, list[Array]()
         if self.matrix is not None:
@@ -113,9 +125,14 @@ class Tile(NamedTuple):
     """(a, k)"""
 
     def block_rows(self, rows: TrainingRows) -> int:
-        """How many rows to take at a time, for a pass that holds each one's scores."""
-        (a, k), r = self.mse.shape, self.shrinkage.filter.eigenvalues.shape[-1]
-        return max(library_of(self).block_rows(rows.source.width + a * k * r), r)
+        return score_rows(
+            rows, math.prod(self.mse.shape), self.shrinkage.filter.eigenvalues.shape[-1]
+        )
+
+
+def score_rows(rows: TrainingRows, fits: int, r: int) -> int:
+    """How many rows to take at a time, for a pass that holds each one's scores in some fits."""
+    return max(rows.source.library.block_rows(rows.source.width + fits * r), r)
 
 
 class ResidualCovariance(Covariance, ABC):
@@ -140,7 +157,7 @@ class ResidualCovariance(Covariance, ABC):
     def sandwich(self, rows: TrainingRows, factorization: Factorization, alpha: Array) -> Sandwich:
         library = library_of(alpha)
         xp, (k, r) = library.xp, factorization.spectrum.coordinates.shape
-        alpha = xp.concat([xp.zeros_like(alpha[:1, :]), alpha])
+        alpha = with_zero(alpha)
 
         def one_tile(alpha: Array, targets: slice) -> Meat:
             own = factorization.targets(targets)
@@ -152,9 +169,20 @@ class ResidualCovariance(Covariance, ABC):
         most = library.tile_elements // (max(self.held_rows(), r, 256) * r)
         meat, fit = map_tiles(one_tile, alpha, k, max(most, 2)), factorization.statistics(alpha)
         correction = self.correction(library.promote(factorization.moments.n), fit)
-        meat = meat.scaled(xp.where(fit.df_residual > 0, 0 * fit.edf + correction, xp.nan))
-        ridge, plain = (tree_map(lambda x: x[own, ...], meat) for own in (slice(1, None), slice(1)))  # noqa: B023
-        return Sandwich(ridge, plain, self.df())
+        return Sandwich(*split_zero(meat, fit, correction), self.df())
+
+
+def with_zero(alpha: Array) -> Array:
+    """The alphas after a first row of zeros, for least squares."""
+    xp = library_of(alpha).xp
+    return xp.concat([xp.zeros_like(alpha[:1, :]), alpha])
+
+
+def split_zero(meat: Meat, fit: Statistics, correction: Array | float) -> tuple[Meat, Meat]:
+    """Ridge's M and that of least squares, from M at `with_zero`. It is NaN at interpolation."""
+    xp = library_of(fit).xp
+    meat = meat.scaled(xp.where(fit.df_residual > 0, 0 * fit.edf + correction, xp.nan))
+    return tree_map(lambda x: x[1:, ...], meat), tree_map(lambda x: x[:1, ...], meat)
 
 
 def per_df(count: Array, fit: Statistics) -> Array:

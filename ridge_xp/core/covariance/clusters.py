@@ -1,96 +1,63 @@
-"""The covariance for errors that are correlated within clusters."""
+"""The classic covariance for errors that are correlated within clusters."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise, starmap
-
-import numpy as np
+from functools import reduce
 
 from ..._backend import Array, library_of
 from ..factorization.factorization import Statistics
-from ..factorization.projected import ProjectedRows
 from ..factorization.training import TrainingRows
-from ..passes.blocks import sum_rows
-from ..passes.rows import Rows
 from .base import Meat, ResidualCovariance, Tile, outer_sum, per_df
+from .totals import Clusters, Span, row_scores, sum_spans
+
+Ways = tuple[Clusters, ...]
+"""One way to cluster the rows, or two ways and then their intersection."""
 
 
 @dataclass(frozen=True, eq=False)
-class Clustered(ResidualCovariance):
-    """`M = C/(C − 1) · (n − 1)/df_residual · Σ ss'`, over the cluster totals s of the scores.
-
-    Each row's cluster is in `Rows.codes`.
-    """
+class CR1(ResidualCovariance):
+    """`M = C/(C − 1) · (n − 1)/df_residual · Σ ss'`, over the cluster totals s of the scores."""
 
     name = "CR1"
     working_matrices = 4
-    n_codes: int
-    n_clusters: Array
-    """C: those that have a row of positive weight."""
+    ways: Ways
+
+    @property
+    def label(self) -> str:
+        return described("CR1", self.ways, "clusters")
 
     def correction(self, n: Array, fit: Statistics) -> Array:
-        return per_df(self.n_clusters / (self.n_clusters - 1) * (n - 1), fit)
+        return per_df(n - 1, fit)
 
     def df(self) -> Array:
-        return self.n_clusters - 1
+        xp = library_of(self.ways[0].used).xp
+        return reduce(xp.minimum, (way.n_used for way in self.ways)) - 1
 
     def held_rows(self) -> int:
-        return self.n_codes
+        return len(self.ways[-1].sizes)
 
     def meat(self, rows: TrainingRows, tile: Tile) -> Meat:
-        size, own = tile.block_rows(rows), rows.source.indexable
-        many = self.n_codes > size // 4
-        if many and own is not None and own.gathers_cheaply:
-            return Meat(_by_whole_clusters(rows, own, tile, size))
-        # JAX would compile again for each batch's own number of clusters.
-        if many and own is None and rows.source.library.mutable:
-            return Meat(outer_sum(rows.sum_by_code(_cluster_totals, tile, 0, size=size)))
-        # Each block adds a row for every cluster to the total, so it brings at least as many rows.
-        size = max(size, self.n_codes)
-        return Meat(outer_sum(rows.sum(_cluster_totals, tile, 0, self.n_codes, size=size)))
+        size = tile.block_rows(rows)
 
+        def term(span: Span) -> Array:
+            return outer_sum(span.totals(row_scores, tile.shrinkage, size=2 * size))
 
-def _by_whole_clusters(rows: TrainingRows, own: Rows, tile: Tile, size: int) -> Array:
-    """M from a few whole clusters at a time, where the totals of all would not stay in cache."""
-    assert own.codes is not None
-    library = own.library
-    codes = library.to_host(own.codes)
-    order, ends = np.argsort(codes), np.cumsum([0, *np.bincount(codes).tolist()])
-    edges = np.unique(np.searchsorted(ends, [*range(0, own.size, size), own.size])).tolist()
-
-    def part(first: int, last: int) -> Array:
-        visited = library.asarray(order[ends[first] : ends[last]])
-        totals = rows.sum(
-            _cluster_totals, tile, first, last - first, size=2 * size, visited=visited
+        return joined(
+            [
+                Meat(sum_spans(term, rows.plain(), way, size)).scaled(way.n_used / (way.n_used - 1))
+                for way in self.ways
+            ]
         )
-        return library.promote(outer_sum(totals))
-
-    def run(spans: Iterable[tuple[int, int]]) -> Array:
-        return sum(starmap(part, spans), library.zeros())
-
-    return sum(
-        library.in_threads(run, [*pairwise(edges)], size * own.width, "block"), library.zeros()
-    )
 
 
-def _cluster_totals(rows: ProjectedRows, tile: Tile, first: int, count: int) -> Array:
-    """(a, k, count, r): the sums of the scores in the clusters from `first` on."""
-    assert rows.codes is not None
-    library = library_of(rows)
-    residuals = library.xp.moveaxis(rows.residuals(tile.shrinkage), 0, 2)
-    return library.segment_sum(rows.phi, residuals, rows.codes - first, count)
+def joined(meats: list[Meat]) -> Meat:
+    """One M from that of each of the `Ways`."""
+    return meats[0] if len(meats) == 1 else meats[0]._replace(crossed=(meats[1], meats[2]))
 
 
-def count_clusters(rows: Rows, n_codes: int) -> Array:
-    """How many clusters have a row of positive weight."""
-    library = rows.library
-    if rows.weight is None:
-        return library.constant(float(n_codes))
-    used = Rows(library.promote(rows.weight > 0)[:, None], codes=rows.codes)
-    counts = sum_rows(_cluster_counts, used, n_codes, size=rows.size)
-    return library.promote(library.xp.count_nonzero(counts))
-
-
-def _cluster_counts(block: Rows, n_codes: int) -> Array:
-    assert block.codes is not None
-    return block.library.segment_sum(block.X, block.X[:, 0], block.codes, n_codes)
+def described(name: str, ways: Ways, unit: str) -> str:
+    """The name, with the number of clusters in each way unless tracing hides it."""
+    library = library_of(ways[0].used)
+    if library.is_traced([way.used for way in ways]):
+        return name
+    counts = (f"{int(library.to_host(way.used).sum()):,}" for way in ways[:2])
+    return f"{name}, {' and '.join(counts)} {unit}"

@@ -7,6 +7,7 @@ from ..factorization.projected import ProjectedRows
 from ..factorization.training import TrainingRows
 from .base import Meat, ResidualCovariance, Tile, outer_sum
 from .heteroskedastic import scores
+from .totals import Clusters, Span, row_scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,35 @@ class NeweyWest(ResidualCovariance):
         lag = self.max_lag
         total, recent = rows.fold(_step, tile, lag, size=max(tile.block_rows(rows), lag))
         return Meat(_finish(recent, total, lag))
+
+
+@dataclass(frozen=True, eq=False)
+class DriscollKraay(NeweyWest):
+    """Newey-West on the totals of the scores in each period."""
+
+    periods: Clusters
+    """Numbered in the order of time."""
+
+    @property
+    def label(self) -> str:
+        return f"Driscoll-Kraay, {self.max_lag} lags"
+
+    def df(self) -> Array | None:
+        """One less than the periods, in a panel."""
+        return self.periods.n_used - 1 if self.periods.sizes.max() > 1 else None
+
+    def held_rows(self) -> int:
+        return 3 * (len(self.periods.sizes) + self.max_lag)
+
+    def meat(self, rows: TrainingRows, tile: Tile) -> Meat:
+        library, lag = library_of(tile), self.max_lag
+        xp, periods = library.xp, Span.of(rows.plain(), self.periods)
+        totals = periods.totals(row_scores, tile.shrinkage, size=tile.block_rows(rows))
+        # Periods with no weight go to the end, so that they do not count as lags.
+        order = xp.argsort(1 - self.periods.used, stable=True)
+        edge = library.zeros(*totals.shape[:2], lag, totals.shape[3])
+        series = xp.concat([edge, xp.take(totals, order, axis=2), edge], axis=2)
+        return Meat(outer_sum(_moving_sums(series, lag)) / (lag + 1))
 
 
 def _step(

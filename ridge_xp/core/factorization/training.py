@@ -1,11 +1,12 @@
 """Passes over the training rows in the spectral basis, for leave-one-out and robust covariances."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
 from typing import Self, TypeVar
 
-from ..._backend import Array, DType, compiled, library_of, load, tree_map
+from ..._backend import Array, DType, Indices, compiled, library_of, load, tree_map
 from ..accuracy import PrecisionError, promised_error
 from ..autodiff.attach import with_tangent_of
 from ..passes import blocks
@@ -42,7 +43,7 @@ class TrainingRows(ABC):
         rows = source.indexable
         if rows is None or not rows.is_wide:
             return _TallRunner(source, factorization, intercept)
-        wide = _WideRows(rows, factorization)
+        wide = _HeldRows.wide(rows, factorization)
         return lambda work: work(wide)
 
     def targets(self, which: slice) -> Self:
@@ -52,12 +53,30 @@ class TrainingRows(ABC):
         return view
 
     @abstractmethod
-    def sum(
-        self, term: Callable[..., T], *args: object, size: int, visited: Array | None = None
-    ) -> T:
-        """The sum over all rows, or over the row numbers `visited` if rows can be indexed."""
+    def plain(self) -> "TrainingRows":
+        """The same rows, for work that uses no leverage of a single row."""
 
-    def sum_by_code(self, term: Callable[..., Array], *args: object, size: int) -> Array:
+    @abstractmethod
+    def subset(self, numbers: Array) -> "TrainingRows":
+        """Some of the rows, if they can be indexed. Use `held` before a `fold` over them."""
+
+    @abstractmethod
+    def along(self, vectors: Array, z: Array) -> "TrainingRows":
+        """With `phi` times the (q, r) `vectors` and then the (k, r) coordinates z: (rows, q + k).
+
+        That costs less than all r coordinates. The leverages mean nothing.
+        """
+
+    def held(self, size: int) -> "TrainingRows":
+        """These rows projected once, `size` at a time, for several passes."""
+        return _HeldRows(self.source, self.map(_same, size=size), self.resolution)
+
+    @abstractmethod
+    def sum(self, term: Callable[..., T], *args: object, size: int) -> T: ...
+
+    def sum_by_code(
+        self, term: Callable[..., Array], lookup: Indices | None, *args: object, size: int
+    ) -> Array:
         """`passes.by_code.sum_by_code`, for rows that arrive in batches."""
         raise NotImplementedError
 
@@ -67,6 +86,10 @@ class TrainingRows(ABC):
     @abstractmethod
     def map(self, function: Callable[..., T], *args: object, size: int) -> T:
         """Stacked values, for rows that can be indexed."""
+
+
+def _same(rows: ProjectedRows) -> ProjectedRows:
+    return rows
 
 
 class _TallRows(TrainingRows):
@@ -86,31 +109,54 @@ class _TallRows(TrainingRows):
         self.counts.append(self.source.library.xp.sum(pair[1]))
         return pair[0]
 
-    def sum(
-        self, term: Callable[..., T], *args: object, size: int, visited: Array | None = None
-    ) -> T:
-        rows = self.source.indexable
-        source = self.source if rows is None else rows._replace(visited=visited)
-        return self._counted(
-            blocks.sum_rows(_summed, source, self.projector, term, *args, size=size)
-        )
+    def plain(self) -> TrainingRows:
+        never = self.projector._replace(bound=self.projector.bound - math.inf, outlying=None)
+        return _TallRows(self.source, never, self.resolution)
 
-    def sum_by_code(self, term: Callable[..., Array], *args: object, size: int) -> Array:
+    def subset(self, numbers: Array) -> TrainingRows:
+        view, rows = copy(self), self.source.indexable
+        assert rows is not None
+        view.source = rows._replace(visited=numbers)
+        return view
+
+    def along(self, vectors: Array, z: Array) -> TrainingRows:
+        library, (directions, constant, shift) = self.source.library, self.projector.projection
+        both = library.cast(library.xp.concat([vectors, z]), self.dtype).T
+        last = (
+            library.arange(both.shape[1]) == vectors.shape[0] + library.arange(z.shape[0])[:, None]
+        )
+        projector = self.projector._replace(
+            projection=Projection(directions @ both, constant @ both, shift),
+            coordinates=library.cast(last, self.dtype),
+        )
+        return _TallRows(self.source, projector, self.resolution).plain()
+
+    def sum(self, term: Callable[..., T], *args: object, size: int) -> T:
+        pair: tuple[T, Array] = blocks.sum_rows(
+            _summed, self.source, self.projector, term, *args, size=size
+        )
+        return self._counted(pair)
+
+    def sum_by_code(
+        self, term: Callable[..., Array], lookup: Indices | None, *args: object, size: int
+    ) -> Array:
         return self._counted(
-            sum_by_code(_summed, self.source, self.projector, term, *args, size=size)
+            sum_by_code(_summed, self.source, lookup, self.projector, term, *args, size=size)
         )
 
     def fold(self, step: Callable[..., T], *args: object, size: int) -> T:
-        return self._counted(
-            blocks.fold_rows(_folded, self.source, self.projector, step, *args, size=size)
+        pair: tuple[T, Array] = blocks.fold_rows(
+            _folded, self.source, self.projector, step, *args, size=size
         )
+        return self._counted(pair)
 
     def map(self, function: Callable[..., T], *args: object, size: int) -> T:
         rows = self.source.indexable
         assert rows is not None
-        return self._counted(
-            blocks.map_rows(_mapped, rows, self.projector, function, *args, size=size)
+        pair: tuple[T, Array] = blocks.map_rows(
+            _mapped, rows, self.projector, function, *args, size=size
         )
+        return self._counted(pair)
 
 
 def _mapped(
@@ -165,7 +211,7 @@ class _TallRunner:
             rows.outlying = padding = deletion.padding(self.source.size, self.plain)
         value = work(rows)
         ordinary = sum(rows.counts, library.zeros()) == 0
-        if library.known(ordinary):
+        if not rows.counts or library.known(ordinary):
             return value
         if rows.dtype != library.max_float:
             raise PrecisionError
@@ -195,26 +241,38 @@ def _working_arrays(factorization: Factorization, dtype: DType) -> tuple[Array, 
     return z, penalised, bound
 
 
-class _WideRows(TrainingRows):
-    """Rows whose coordinates are the spectrum's left singular vectors. All count as outlying."""
+class _HeldRows(TrainingRows):
+    """Rows whose coordinates are in memory. All count as outlying."""
 
     outlying: ProjectedRows
 
-    def __init__(self, rows: Rows, factorization: Factorization) -> None:
-        library, spectrum = rows.library, factorization.spectrum
-        self.source, self.dtype = rows, library.max_float
-        eps = library.eps(self.dtype)
-        noise = min(1e4 * eps, promised_error(eps))
-        self.resolution = Resolution(spectrum.penalised, noise, 30 * eps)
-        self.outlying = _wide_rows(factorization, Rows(spectrum.left, None, *rows[2:]).whole())
+    def __init__(self, source: Source, rows: ProjectedRows, resolution: Resolution) -> None:
+        self.source, self.outlying, self.resolution = source, rows, resolution
+        self.dtype = rows.phi.dtype
 
-    def sum(
-        self, term: Callable[..., T], *args: object, size: int, visited: Array | None = None
-    ) -> T:
+    @classmethod
+    def wide(cls, rows: Rows, factorization: Factorization) -> Self:
+        """The coordinates of wide rows are the spectrum's left singular vectors."""
+        library, spectrum = rows.library, factorization.spectrum
+        eps = library.eps(library.max_float)
+        resolution = Resolution(spectrum.penalised, min(1e4 * eps, promised_error(eps)), 30 * eps)
+        left = Rows(spectrum.left, None, *rows[2:]).whole()
+        return cls(rows, _wide_rows(factorization, left), resolution)
+
+    def plain(self) -> TrainingRows:
+        return self
+
+    def subset(self, numbers: Array) -> TrainingRows:
+        rows = tree_map(lambda x: self.source.library.take_rows(x, numbers), self.outlying)
+        return _HeldRows(self.source, rows, self.resolution)
+
+    def along(self, vectors: Array, z: Array) -> TrainingRows:
         library, rows = self.source.library, self.outlying
-        if visited is not None:
-            rows = tree_map(lambda x: library.take_rows(x, visited), rows)
-        return library.sum_rows(term, rows, size, *args)
+        phi = rows.phi @ library.cast(library.xp.concat([vectors, z]), self.dtype).T
+        return _HeldRows(self.source, rows._replace(phi=phi), self.resolution)
+
+    def sum(self, term: Callable[..., T], *args: object, size: int) -> T:
+        return self.source.library.sum_rows(term, self.outlying, size, *args)
 
     def fold(self, step: Callable[..., T], *args: object, size: int) -> T:
         return self.source.library.fold_rows(step, None, self.outlying, size, *args)

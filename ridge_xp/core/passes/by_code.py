@@ -19,13 +19,19 @@ class LabelSums(NamedTuple):
 
 
 def sum_by_code(
-    term: Callable[..., tuple[Array, Array]], source: Source, *args: object, size: int
+    term: Callable[..., tuple[Array, Array]],
+    source: Source,
+    lookup: Indices | None,
+    *args: object,
+    size: int,
 ) -> tuple[Array, Array]:
-    """The totals of `term(block, *args, count)`: (..., codes, c) sums by code, and a plain sum.
+    """The totals of `term(block, *args, count)`: (..., labels, c) sums by label, and a plain sum.
 
-    Each batch numbers its codes from 0 to `count`, so its sums cover only the codes that it has.
+    A row's label is its code's entry in `lookup`, or else the code. Each batch numbers the labels
+    that it has from 0 to `count`, and sums only those. A block's codes are (rows, 2): the label,
+    and that number.
     """
-    parts, total = source.reduce(partial(_sum_part, term, args, size), _merged)
+    parts, total = source.reduce(partial(_sum_part, term, lookup, args, size), _merged)
     return _combined(parts).sums, total
 
 
@@ -33,12 +39,19 @@ _Partial = tuple[list[LabelSums], Array]
 
 
 def _sum_part(
-    term: Callable[..., tuple[Array, Array]], args: tuple[object, ...], size: int, part: Part
+    term: Callable[..., tuple[Array, Array]],
+    lookup: Indices | None,
+    args: tuple[object, ...],
+    size: int,
+    part: Part,
 ) -> _Partial:
     library = part.rows.library
     assert part.rows.codes is not None
-    labels, codes = np.unique(library.to_host(part.rows.codes), return_inverse=True)
-    rows, count = part.rows._replace(codes=library.asarray(codes)), len(labels)
+    codes = library.to_host(part.rows.codes)
+    codes = codes if lookup is None else lookup[codes]
+    labels, numbers = np.unique(codes, return_inverse=True)
+    rows = part.rows._replace(codes=library.asarray(np.stack([codes, numbers], axis=1)))
+    count = len(labels)
     sums, total = sum_rows(term, rows, *args, count, size=max(size, count))
     return [LabelSums(labels, sums)], total
 

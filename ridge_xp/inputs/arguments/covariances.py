@@ -5,16 +5,16 @@ from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...core.covariance.base import Covariance
-from ...core.covariance.clusters import Clustered, count_clusters
+from ...core.covariance.clusters import CR1, Ways
 from ...core.covariance.heteroskedastic import HC0, HC1, HC2, HC3
+from ...core.covariance.jackknife import BlockJackknife, Jackknife
 from ...core.covariance.known import KnownCovariance
-from ...core.covariance.newey_west import NeweyWest
+from ...core.covariance.newey_west import DriscollKraay, NeweyWest
 from ...core.passes.rows import Rows
 from ..rows.data import Data, Options
 from ..rows.error_cov import read_error_cov
 from ..streams.reading import Input, Needs, Streamed, rows_of
-from ..streams.sources import BatchedRows
-from ..values.labels import label_codes
+from .clusters import read_blocks, read_periods, read_ways
 
 Reading: TypeAlias = tuple[Rows | Streamed, Covariance]
 """The rows, with whatever the covariance needs for each, and the covariance."""
@@ -43,46 +43,35 @@ def _classic(data: Input, options: Options) -> Reading:
 
 
 def _serial(data: Input, options: Options) -> Reading:
-    lag, n = options.max_lag, rows_of(data).size
+    lag = options.max_lag
+    if lag is None:
+        rows, blocks = read_blocks(data, options)
+        return rows, BlockJackknife((blocks,))
+    rows, periods = read_periods(data, options)
+    n = rows.size if periods is None else len(periods.sizes)
     if not isinstance(lag, Integral) or isinstance(lag, bool) or not 0 <= int(lag) < n:
         raise ValueError(
-            f"cov_type='HAC' needs max_lag, a whole number from 0 to {n - 1}, "
-            f"but it is {lag!r}; pass the number of lags over which errors are correlated"
+            f"max_lag must be a whole number from 0 to {n - 1}, but it is {lag!r}; pass the "
+            "number of lags over which errors are correlated, or drop it"
         )
-    return rows_of(data), NeweyWest(int(lag))
+    return rows, NeweyWest(int(lag)) if periods is None else DriscollKraay(int(lag), periods)
 
 
-def _clustered(data: Input, options: Options) -> Reading:
-    rows = rows_of(data)
-    library = rows.library
-    name = "groups" if options.clusters is None else "clusters"
-    if isinstance(data, BatchedRows) and "clusters" in data.reader.label_keys:
-        name, n_codes = data.reader.label_keys["clusters"], len(data.label_sizes("clusters"))
-        count = library.constant(n_codes)
-    elif isinstance(data, Data) and getattr(options, name) is not None:
-        codes, labels = label_codes(getattr(options, name), name, rows.size, data.table)
-        rows, n_codes = data.rows._replace(codes=library.asarray(codes)), len(labels)
-        count = count_clusters(rows, n_codes)
-    else:
-        raise ValueError(
-            f"cov_type={options.cov_type!r} needs labels; pass clusters, one for each row"
-        )
-    if n_codes < 2 or library.known(count < 2):
-        raise ValueError(
-            f"{name} has only one cluster with any weight; a cluster covariance needs at "
-            "least two, and dozens to be reliable"
-        )
-    return rows, Clustered(n_codes, count)
+def _clustered(kind: Callable[[Ways], Covariance]) -> CovarianceReader:
+    def read(data: Input, options: Options) -> Reading:
+        rows, ways = read_ways(data, options)
+        return rows, kind(ways)
+
+    return CovarianceReader(read, ("clusters",), Needs(labels=(("clusters", "groups"),)))
 
 
-CLUSTERED = Needs(labels=(("clusters", "groups"),))
 CovType: TypeAlias = Literal["classic", "HC0", "HC1", "HC2", "HC3", "cluster", "CR1", "HAC"]
 COVARIANCES: dict[str, CovarianceReader] = {
     "classic": CovarianceReader(_classic, ("error_cov",), Needs(second_pass=False)),
     **{kind.name: _plain(kind()) for kind in (HC0, HC1, HC2, HC3)},
-    "cluster": CovarianceReader(_clustered, ("clusters",), CLUSTERED),
-    "CR1": CovarianceReader(_clustered, ("clusters",), CLUSTERED),
-    "HAC": CovarianceReader(_serial, ("max_lag",), Needs(ordered=True)),
+    "cluster": _clustered(Jackknife),
+    "CR1": _clustered(CR1),
+    "HAC": CovarianceReader(_serial, ("max_lag", "time"), Needs(labels=(("time",),), ordered=True)),
 }
 
 

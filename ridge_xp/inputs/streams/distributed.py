@@ -17,7 +17,7 @@ from tqdm.dask import TqdmCallback
 from ..._backend import Array, Library, bar_options, find_library, library_of
 from ..rows.data import LABEL_OPTIONS
 from ..values.arrays import is_dask
-from ..values.labels import label_array
+from ..values.labels import by_row, label_array, label_columns
 from .batches import Batch, length, merge_present
 
 T = TypeVar("T")
@@ -161,7 +161,9 @@ def _sliceable(value: Any, name: str, library: Library | None) -> Any:
     if hasattr(value, "shape"):
         return value
     if name in LABEL_OPTIONS:
-        return label_array(value, name)
+        if any(map(is_dask, label_columns(value, name))):
+            raise TypeError(f"{name} is a list of Dask collections; pass one that has two columns")
+        return label_array(by_row(value, name), name)
     array = np.asarray(value)
     return library.asarray(array) if library is not None and array.dtype.kind in "fiub" else array
 

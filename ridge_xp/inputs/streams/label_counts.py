@@ -8,10 +8,17 @@ import numpy as np
 from ..._backend import Array, Indices, library_of
 from ..rows.data import Data
 from ..values.frames import NO_TABLE
-from ..values.labels import label_codes
+from ..values.labels import cell_codes, label_codes, label_columns
 
 LabelCounts: TypeAlias = tuple[dict[Hashable, int], ...]
 """Partial counts, in the order of their rows. None is ever changed, as Dask may use it again."""
+
+
+class Cell(NamedTuple):
+    """A row's label in two-way clusters."""
+
+    first: Hashable
+    second: Hashable
 
 
 class BatchLabels(NamedTuple):
@@ -22,9 +29,18 @@ class BatchLabels(NamedTuple):
 
     @classmethod
     def of(cls, value: object, name: str, data: Data) -> Self:
-        codes, labels = map(np.asarray, label_codes(value, name, data.rows.size, data.table))
-        # As Python values, equal times in different units would differ.
-        return cls(codes, [*labels] if labels.dtype.kind in "mM" else labels.tolist())
+        columns = label_columns(value, name) if name == "clusters" else [value]
+        ways = []
+        for column in columns:
+            codes, labels = label_codes(column, name, data.rows.size, data.table)
+            # As Python values, equal times in different units would differ.
+            ways.append(cls(codes, [*labels] if labels.dtype.kind in "mM" else labels.tolist()))
+        if len(ways) == 1:
+            return ways[0]
+        first, second = ways
+        codes, *pairs = cell_codes(first.codes, second.codes)
+        cells = zip(*pairs, strict=True)
+        return cls(codes, [Cell(first.distinct[i], second.distinct[j]) for i, j in cells])
 
     def counts(self, weight: Array | None) -> LabelCounts:
         """Count the rows of positive weight."""

@@ -44,7 +44,7 @@ class Needs(NamedTuple):
     labels: tuple[tuple[str, ...], ...] = ()
     """For each set of labels, the keys that may hold it. The first is preferred, and names it."""
     ordered: bool = False
-    """Whether the answer depends on the order of the rows."""
+    """Whether the answer depends on the order of the rows, unless they have a time."""
 
 
 def rows_of(data: Input) -> Rows | Streamed:
@@ -151,7 +151,7 @@ def _batched(runner: Runner, options: Options, needs: Needs, cv: object) -> Batc
     # The workers' chunks may differ in size, and each would choose for itself.
     backend = None if options.backend == "auto" and runner.first is None else options.backend
     by_position = not (cv is None or isinstance(cv, str) or (grouped and isinstance(cv, Integral)))
-    ordered = by_position or needs.ordered
+    ordered = by_position or (needs.ordered and "time" not in label_keys)
     reader = BatchReader(backend, again, ordered, label_keys, "error_cov" in runner.keys)
     return BatchedRows(runner, reader)
 

@@ -60,12 +60,13 @@ class BatchReader(NamedTuple):
     label_keys: Mapping[str, str]
     """For each role that labels play, the key that holds them, as in `{"clusters": "groups"}`.
 
-    The codes of the role "groups" go to `Part.groups`. Those of the others go to `Rows.codes`,
-    which has a column for each if there are several.
+    The codes of the role "groups" go to `Part.groups`. Those of the other go to `Rows.codes`.
     """
     has_variances: bool
     """Whether the batches hold `error_cov`."""
     targets: slice | None = None
+    edges: Indices | None = None
+    """The row numbers at which `Rows.codes` rises by one, if it numbers consecutive blocks."""
     # The first pass supplies the rest.
     header: Header | None = None
     codes: Mapping[str, Mapping[Hashable, int]] = {}
@@ -128,9 +129,11 @@ class BatchReader(NamedTuple):
             labels = self._labels(batch, data)
             own = self._checksum(batch, data, labels)
             rows = self._rows(batch, place(data, self.backend))
-        if columns := [codes(role) for role in self.label_keys if role != "groups"]:
-            joined = columns[0] if len(columns) == 1 else np.column_stack(columns)
-            rows = rows._replace(codes=rows.library.asarray(joined))
+        for role in self.label_keys.keys() - {"groups"}:
+            rows = rows._replace(codes=rows.library.asarray(codes(role)))
+        if self.edges is not None:
+            blocks = np.searchsorted(self.edges, batch.start + np.arange(rows.size), side="right")
+            rows = rows._replace(codes=rows.library.asarray(blocks))
         rows = rows if self.targets is None else rows.targets(self.targets)
         with rows.library.scope():
             return function(Part(rows, batch.start, partial(codes, "groups"))), own
@@ -200,6 +203,25 @@ class BatchedRows(Batches):
         (counts,), codes = self._first_pass().counts[role], self.reader.codes[role]
         return np.bincount(list(codes.values()), list(counts.values())).astype(np.intp)
 
+    def labels(self, role: str) -> list[Hashable]:
+        """Those that were counted in this role, in the order of their codes."""
+        self._first_pass()
+        codes = self.reader.codes[role]
+        return sorted(codes, key=codes.__getitem__)
+
+    def in_blocks(self, edges: Indices) -> Self:
+        """With codes that rise by one at each of these places among the rows that have weight."""
+        if self.n_used < self.size:
+            edges = self.fold(partial(_row_numbers, edges))[1]
+        view = copy(self)
+        view.reader = self.reader._replace(edges=edges)
+        return view
+
+    @property
+    def n_used(self) -> int:
+        """The number of rows that have weight."""
+        return sum(int(moments.n) for moments in self.accumulator.stack)
+
     def reduction(self, intercept: bool) -> Reduction:
         return self.accumulator.reduction(intercept)
 
@@ -232,6 +254,18 @@ class BatchedRows(Batches):
                 "off or seed it, or persist a shuffled Dask collection"
             )
         return found[0]
+
+
+def _row_numbers(
+    places: Indices, state: tuple[int, Indices] | None, part: Part
+) -> tuple[int, Indices]:
+    """The state is how many rows had weight so far, and the numbers of those at `places`."""
+    (seen, found), rows = state or (0, places[:0]), part.rows
+    used = np.arange(rows.size)
+    if rows.weight is not None:
+        used = used[rows.library.to_host(rows.weight) > 0]
+    own = places[(seen <= places) & (places < seen + len(used))] - seen
+    return seen + len(used), np.concatenate([found, part.start + used[own]])
 
 
 def _merge_checked(merge: Callable[[T, T], T], a: Checked[T], b: Checked[T]) -> Checked[T]:

@@ -1,15 +1,16 @@
 """Group and cluster labels of any type, as integer codes on the host."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from ..._backend import Array, find_library, library_of
+from ..._backend import Array, HostArray, Indices, find_library, library_of
 from .arrays import is_dask
 from .frames import Table, require_aligned
 
 
-def label_codes(value: Any, name: str, n: int, table: Table) -> tuple[Array, Array]:
+def label_codes(value: Any, name: str, n: int, table: Table) -> tuple[Indices, HostArray]:
     """Codes from 0, in the labels' sorted order where they have one, and the label of each."""
     require_aligned(table, value, name)
     labels = label_array(value, name)
@@ -40,7 +41,67 @@ def label_codes(value: Any, name: str, n: int, table: Table) -> tuple[Array, Arr
     return codes, unique
 
 
-def label_array(value: Any, name: str) -> Array:
+def label_columns(value: Any, name: str) -> list[Any]:
+    """The two columns of two-way labels, each in its own type, or else the value as one column."""
+    import narwhals as nw
+
+    columns = [value]
+    if getattr(value, "nlevels", 1) > 1:
+        columns = [value.get_level_values(i) for i in range(value.nlevels)]
+    elif isinstance(value, list | tuple):
+        if len(value) and isinstance(value[0], list) and len(value[0]) == 2 < len(value):
+            columns = [[row[i] for row in value] for i in range(2)]
+        elif len(value) <= 3 and all(map(_is_column, value)):
+            columns = list(value)
+    elif len(getattr(value, "shape", ())) == 2 and value.shape[1] > 1 and not is_dask(value):
+        if hasattr(value, "iloc"):
+            columns = [value.iloc[:, i] for i in range(value.shape[1])]
+        elif nw.dependencies.is_into_dataframe(value):
+            columns = [x.to_native() for x in nw.from_native(value, eager_only=True).iter_columns()]
+        else:
+            columns = list(label_array(value, name).T)
+    if len(columns) > 2:
+        raise ValueError(
+            f"{name} has {len(columns)} columns of labels; pass one label a row, or two for "
+            "two-way clusters, and merge any columns that name one cluster together"
+        )
+    return columns or [value]
+
+
+def _is_column(value: Any) -> bool:
+    return len(value) > 1 if isinstance(value, list) else len(getattr(value, "shape", ())) == 1
+
+
+def by_row(value: Any, name: str) -> Any:
+    """Labels whose first axis is the rows, which that of a list of two columns is not."""
+    columns = label_columns(value, name) if isinstance(value, list | tuple) else [value]
+    if len(columns) == 1:
+        return value
+    return np.stack([np.fromiter(label_array(x, name), object) for x in columns], axis=1)
+
+
+def cell_codes(first: Indices, second: Indices) -> tuple[Indices, Indices, Indices]:
+    """Codes for the pairs of codes that occur, and each pair's first and second code."""
+    width = int(second.max()) + 1
+    pairs, codes = np.unique(first.astype(np.int64) * width + second, return_inverse=True)
+    return codes, pairs // width, pairs % width
+
+
+def time_ranks(labels: Collection[Any]) -> Indices:
+    """The place of each distinct label in the order of time."""
+    values = labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object, len(labels))
+    if isinstance(values[0], str | bytes):
+        raise TypeError(
+            f"time holds text such as {values.tolist()[0]!r}, whose alphabetical order may not be "
+            "that of time; pass numbers or dates"
+        )
+    try:
+        return np.argsort(np.argsort(values))
+    except TypeError as error:
+        raise TypeError(f"time cannot be put in order ({error}); pass numbers or dates") from None
+
+
+def label_array(value: Any, name: str) -> HostArray:
     """The labels on the host, in a type that keeps different ones apart. A mask is kept."""
     if is_dask(value):
         raise TypeError(f"{name} is a Dask collection but X is not; pass {name}.compute()")
@@ -67,7 +128,7 @@ def label_array(value: Any, name: str) -> Array:
     return np.fromiter(value, object, len(value))
 
 
-def _complete(labels: Array, name: str, weight: Array | None) -> Array:
+def _complete(labels: HostArray, name: str, weight: Array | None) -> HostArray:
     """The labels with none missing. A row of weight 0 that has none borrows another row's."""
     masked, labels = np.ma.getmask(labels), np.asarray(labels)
     objects = labels.dtype.kind == "O"
