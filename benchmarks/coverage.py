@@ -1,10 +1,11 @@
 """How often do the 95% intervals cover the truth? Run as `python -m benchmarks.coverage`.
 
 Each design is drawn several times. A draw fixes X, the true coefficients and some new rows, and
-its replicates, which differ only in their noise, are fitted together as the targets of one path.
+its replicates, which differ only in their noise, are fitted together as the targets of one fit.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,54 +13,14 @@ import numpy as np
 import ridge_xp as rx
 
 SEED = 0
-DRAWS = 5
-REPLICATES = 4000
-NEW_ROWS = 50
-SIGNAL_TO_NOISE = 4.0
+DRAWS = 20
+REPLICATES = 400
+NEW_ROWS = 60
 JOINTLY_TESTED = 3
-ALPHAS = ("small", "chosen", "too large")
-METHODS = ("auto", "debiased", "posterior", "textbook")
-
-
-class Errors(NamedTuple):
-    values: np.ndarray
-    """(rows, replicates), with a variance of about 1 over all rows."""
-    weight: np.ndarray | None = None
-    clusters: np.ndarray | None = None
-
-
-def independent(rng, X, replicates):
-    return Errors(rng.standard_normal((len(X), replicates)))
-
-
-def weighted(rng, X, replicates):
-    """Known precisions, spread over a factor of 16."""
-    weight = 4.0 ** rng.uniform(-1, 1, len(X))
-    return Errors(rng.standard_normal((len(X), replicates)) / np.sqrt(weight)[:, None], weight)
-
-
-def heteroskedastic(rng, X, replicates):
-    """The variance grows with the square of the first column."""
-    variance = (1 + 3 * X[:, :1] ** 2) / 4
-    return Errors(np.sqrt(variance) * rng.standard_normal((len(X), replicates)))
-
-
-def clustered(rng, X, replicates):
-    return Errors(in_clusters(rng, (len(X), replicates)), clusters=np.arange(len(X)) // 10)
-
-
-def serial(rng, X, replicates):
-    return Errors(in_series(rng, (len(X), replicates)))
 
 
 def unrelated(rng, shape):
     return rng.standard_normal(shape)
-
-
-def in_clusters(rng, shape):
-    """Each run of ten rows shares half its variance."""
-    shared = np.repeat(rng.standard_normal((shape[0] // 10, shape[1])), 10, axis=0)
-    return (shared + rng.standard_normal(shape)) / np.sqrt(2)
 
 
 def repeated(rng, shape):
@@ -67,8 +28,8 @@ def repeated(rng, shape):
     return np.repeat(rng.standard_normal((shape[0] // 2, shape[1])), 2, axis=0)
 
 
-def in_series(rng, shape):
-    return autoregress(rng.standard_normal(shape), 0.5)
+def in_series(correlation, rng, shape):
+    return autoregress(rng.standard_normal(shape), correlation)
 
 
 def autoregress(values, correlation):
@@ -79,230 +40,209 @@ def autoregress(values, correlation):
     return values
 
 
+def in_clusters(sizes, rng, shape):
+    """The rows of a cluster share half their variance."""
+    shared = np.repeat(rng.standard_normal((len(sizes), shape[1])), sizes, axis=0)
+    return (shared + rng.standard_normal(shape)) / np.sqrt(2)
+
+
 class Design(NamedTuple):
     n: int
     p: int
     correlation: float = 0.5
     """Between neighbouring columns."""
     rows: Callable = unrelated
-    errors: Callable = independent
+    """Draws X, before its columns are correlated."""
+    noise: Callable = unrelated
+    heteroskedastic: bool = False
+    cluster_sizes: tuple[int, ...] = ()
     cov_type: str = "classic"
-    max_lag: int | None = None
-    unpenalised: int = 0
-    """How many leading columns have no penalty."""
+    signal: float = 4.0
+    """The variance of the mean response, over that of the noise."""
     nonzero: int | None = None
     """How many coefficients, all of one size, are not 0. By default two thirds, normally drawn."""
+    treated: int = 0
+    """If positive, the first column marks the rows of this many clusters, and has no effect."""
+    confounding: float | None = None
+    """If given, the first column is an unpenalised treatment with no effect. The columns that
+    drive y explain this much of its variance, over the rest."""
 
     @property
     def is_wide(self):
         return self.n <= self.p + 1
 
+    @property
+    def has_treatment(self):
+        return bool(self.treated) or self.confounding is not None
+
+
+def clustered(*sizes, **rest):
+    draw = partial(in_clusters, sizes)
+    return Design(sum(sizes), 10, 0.5, draw, draw, cluster_sizes=sizes, cov_type="cluster", **rest)
+
+
+def serial(correlation):
+    draw = partial(in_series, correlation)
+    return Design(200, 10, rows=draw, noise=draw, cov_type="HAC")
+
+
+def confounded(p, confounding):
+    return Design(200, p, 0, nonzero=5, confounding=confounding)
+
 
 DESIGNS = {
-    "collinear": Design(100, 10, correlation=0.99),
-    "n close to p": Design(30, 25),
-    "n = p + 2": Design(30, 28),
-    "heteroskedastic": Design(200, 10, errors=heteroskedastic, cov_type="HC3"),
-    "clustered": Design(500, 10, rows=in_clusters, errors=clustered, cov_type="cluster"),
-    "barely wide": Design(50, 60),
-    "wide": Design(50, 200),
-    "wide, weighted": Design(50, 200, errors=weighted, unpenalised=5),
-    "wide, repeated rows": Design(50, 200, rows=repeated),
+    "Collinear columns": Design(100, 10, correlation=0.99),
+    "n near p, weak signal": Design(30, 25, signal=0.25),
+    "n near p": Design(30, 25),
+    "n near p, strong signal": Design(30, 28, signal=100),
+    "Unequal variances": Design(200, 10, heteroskedastic=True, cov_type="HC3"),
+    "50 clusters": clustered(*[10] * 50),
+    "15 clusters": clustered(*[10] * 15),
+    "50 clusters, 3 of them large": clustered(*[80] * 3, *[6] * 47),
+    "15 clusters, 3 of them large": clustered(*[40] * 3, *[8] * 12),
+    "3 treated clusters of 30": clustered(*[10] * 30, treated=3),
+    "Serial correlation 0.5": serial(0.5),
+    "Serial correlation 0.7": serial(0.7),
+    "Barely wide": Design(50, 60),
+    "Wide": Design(50, 200),
+    "Wide, 5 nonzero": Design(50, 200, 0, nonzero=5),
+    "Wide, 5 nonzero, correlated": Design(50, 200, nonzero=5),
+    "Wide, each row twice": Design(50, 200, rows=repeated),
+    "Wide, randomised treatment": confounded(250, 0),
+    "Wide, weakly confounded": confounded(250, 0.25),
+    "Wide, strongly confounded": confounded(250, 4),
+    "Very wide, strongly confounded": confounded(1000, 4),
 }
 
-# These break an assumption, or lean on a large-sample argument with a small sample.
-HARD_DESIGNS = {
-    "heteroskedastic, classic": DESIGNS["heteroskedastic"]._replace(cov_type="classic"),
-    "heteroskedastic, HC0": DESIGNS["heteroskedastic"]._replace(cov_type="HC0"),
-    "clustered, classic": DESIGNS["clustered"]._replace(cov_type="classic"),
-    "15 clusters": DESIGNS["clustered"]._replace(n=150),
-    "200 clusters": DESIGNS["clustered"]._replace(n=2000),
-    "serial, classic": Design(200, 10, rows=in_series, errors=serial),
-    "serial, HAC": Design(200, 10, rows=in_series, errors=serial, cov_type="HAC", max_lag=4),
-    "wide, sparse": Design(50, 200, nonzero=5),
-}
+ALTERNATIVES = [
+    ("Collinear columns", {}, "textbook"),
+    ("Unequal variances", {"cov_type": "classic"}, "auto"),
+    ("15 clusters", {"cov_type": "CR1"}, "auto"),
+    ("3 treated clusters of 30", {"cov_type": "CR1"}, "auto"),
+    ("Serial correlation 0.7", {"max_lag": 4}, "auto"),
+    ("Wide, 5 nonzero", {}, "posterior"),
+    ("Wide, strongly confounded", {}, "mixed"),
+]
+"""A design, the options that differ from its own, and a method."""
 
 
 class Sample(NamedTuple):
     X: np.ndarray
-    beta: np.ndarray
     mean: np.ndarray
-    errors: Errors
-
-    @property
-    def Y(self):
-        return self.mean[:, None] + self.errors.values
+    Y: np.ndarray
 
 
 def simulate(design, rng, replicates):
-    """The training sample, and new rows from the same population."""
-    p = design.p
+    """The true coefficients, the training sample, and independent new rows."""
+    p, first = design.p, int(design.has_treatment)
     beta = np.zeros(p)
     if design.nonzero is None:
-        beta = np.where(np.arange(p) % 3 == 1, 0.0, rng.standard_normal(p))
+        beta[first:] = np.where(np.arange(first, p) % 3 == 1, 0.0, rng.standard_normal(p - first))
     else:
-        beta[rng.choice(p, design.nonzero, replace=False)] = rng.choice([-1, 1], design.nonzero)
+        chosen = first + rng.choice(p - first, design.nonzero, replace=False)
+        beta[chosen] = rng.choice([-1, 1], design.nonzero)
     covariance = design.correlation ** np.abs(np.subtract.outer(np.arange(p), np.arange(p)))
-    beta *= np.sqrt(SIGNAL_TO_NOISE / (beta @ covariance @ beta))
+    beta *= np.sqrt(design.signal / (beta @ covariance @ beta))
 
-    def sample(n):
-        X = autoregress(design.rows(rng, (n, p)).T, design.correlation).T
-        return Sample(X, beta, 1 + X @ beta, design.errors(rng, X, replicates))
+    def sample(n, rows, noise):
+        X = autoregress(rows(rng, (n, p)).T, design.correlation).T
+        if design.treated:
+            X[:, 0] = np.arange(n) < sum(design.cluster_sizes[: design.treated])
+        if design.confounding:
+            X[:, 0] += X @ beta * np.sqrt(design.confounding / design.signal)
+        scale = np.sqrt((1 + 3 * X[:, :1] ** 2) / 4) if design.heteroskedastic else 1
+        mean = 1 + X @ beta
+        return Sample(X, mean, mean[:, None] + scale * noise(rng, (n, replicates)))
 
-    return sample(design.n), sample(NEW_ROWS)
+    return beta, sample(design.n, design.rows, design.noise), sample(NEW_ROWS, unrelated, unrelated)
 
 
-def fit_replicates(design, train):
-    """A path over `ALPHAS`. Each replicate chooses its own alpha, as a user's sample would."""
-    model = {
-        "sample_weight": train.errors.weight,
-        "penalty_factor": np.where(np.arange(design.p) < design.unpenalised, 0.0, 1.0),
-        "progress": False,
-    }
-    X, Y, groups = train.X, train.Y, train.errors.clusters
-    chosen = rx.select(X, Y, alpha_per_target=True, groups=groups, **model).alpha
-    # Columns have variance 1, so the eigenvalues of X'X average about n.
-    alphas = np.stack(np.broadcast_arrays(1e-4 * design.n, chosen, 100.0 * design.n))
-    return rx.path(
-        X, Y, alphas, cov_type=design.cov_type, max_lag=design.max_lag, groups=groups, **model
-    )
+def fit(design, train, alpha=None, **options):
+    """Unless `alpha` is given, each replicate chooses its own, as a user's sample would."""
+    model = {"progress": False}
+    if design.confounding is not None:
+        model["penalty_factor"] = np.arange(design.p) > 0
+    if design.cluster_sizes:
+        model["groups"] = np.repeat(np.arange(len(design.cluster_sizes)), design.cluster_sizes)
+    if alpha is None:
+        alpha = rx.select(train.X, train.Y, alpha_per_target=True, **model).alpha
+    return rx.fit(train.X, train.Y, alpha, **model | {"cov_type": design.cov_type} | options)
 
 
 class Rates(NamedTuple):
-    """Averages over replicates, each (alphas, quantities). Unless named otherwise, of coverage."""
+    """Averages over replicates, for the quantities of all draws."""
 
-    coefficients: np.ndarray
-    nonzero: np.ndarray
-    """The coefficients that are not 0."""
-    width: np.ndarray
-    rejections: np.ndarray
-    """Of true zeros, at the 5% level."""
+    covered: np.ndarray
+    """Of the treatment if there is one, and else of each coefficient that is not 0."""
+    rejected: np.ndarray
+    """Of each true zero, at the 5% level."""
+    jointly_rejected: np.ndarray
+    power: np.ndarray
+    """Against each coefficient that is not 0."""
     means: np.ndarray
     observations: np.ndarray
-    observation_width: np.ndarray
-
-
-class Outcome(NamedTuple):
-    methods: dict[str, Rates]
-    wald: np.ndarray | None
-    """(alphas, draws): how often a joint test of true zeros rejects at the 5% level."""
 
 
 def covers(bounds, truth):
     return (bounds[..., 0] <= truth) & (truth <= bounds[..., 1])
 
 
-def measure(result, new, method):
-    bounds = result.confidence_intervals(method=method)
-    covered = covers(bounds, new.beta).mean(axis=1)
+def measure(design, result, beta, new, method):
+    covered = covers(result.confidence_intervals(method=method), beta).mean(axis=0)
+    rejected = (result.p_values(method=method) < 0.05).mean(axis=0)
+    zeros, joint = np.eye(design.p)[beta == 0][:JOINTLY_TESTED], [np.nan]
+    if method not in ("textbook", "posterior"):
+        joint = [(result.wald_test(zeros, method=method).p_value < 0.05).mean()]
     means = result.predict_interval(new.X, kind="mean", method=method)
-    observations = result.predict_interval(new.X, method=method, sample_weight=new.errors.weight)
     return Rates(
-        coefficients=covered,
-        nonzero=covered[:, new.beta != 0],
-        width=np.diff(bounds)[..., 0].mean(axis=1),
-        rejections=(result.p_values(method=method)[..., new.beta == 0] < 0.05).mean(axis=1),
-        means=covers(means, new.mean[:, None]).mean(axis=2),
-        observations=covers(observations, new.Y).mean(axis=2),
-        observation_width=np.diff(observations)[..., 0].mean(axis=2),
+        covered[:1] if design.has_treatment else covered[beta != 0],
+        rejected[beta == 0],
+        np.array(joint),
+        rejected[beta != 0],
+        covers(means, new.mean[:, None]).mean(axis=1),
+        covers(result.predict_interval(new.X, method=method), new.Y).mean(axis=1),
     )
 
 
-def study(design, draws=DRAWS, replicates=REPLICATES, methods=METHODS):
-    """The rates of each method that applies, with the quantities of all draws side by side."""
-    rates = {method: [] for method in methods if not (design.is_wide and method == "debiased")}
-    wald = []
+def study(design, draws=DRAWS, replicates=REPLICATES, method="auto", **options):
+    if design.is_wide:
+        # Their rates vary with the draw more than with the noise.
+        draws, replicates = 5 * draws, max(replicates // 10, 1)
+    found = []
     for draw in range(draws):
-        train, new = simulate(design, np.random.default_rng([SEED, draw]), replicates)
-        result = fit_replicates(design, train)
-        for method, found in rates.items():
-            found.append(measure(result, new, method))
-        if not design.is_wide:
-            zeros = np.eye(design.p)[train.beta == 0][:JOINTLY_TESTED]
-            wald.append((result.wald_test(zeros).p_value < 0.05).mean(axis=1))
-    return Outcome(
-        {m: Rates(*map(np.hstack, zip(*found, strict=True))) for m, found in rates.items()},
-        np.column_stack(wald) if wald else None,
-    )
+        beta, train, new = simulate(design, np.random.default_rng([SEED, draw]), replicates)
+        found.append(measure(design, fit(design, train, **options), beta, new, method))
+    return Rates(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def percent(rates):
-    return f"{100 * np.mean(rates):.1f}"
+RATES = ["Covered", "Zeros rejected", "Joint test rejects", "Power", "Mean", "Observation"]
 
 
-def extremes(rates):
-    return f"{percent(rates.min())} to {percent(rates.max())}"
-
-
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-    return "\n".join([f"### {title}", "", *lines])
-
-
-def by_alpha(outcomes, cells):
-    return [
-        [name if i == 0 else "", alpha, *cells(outcome, i)]
-        for name, outcome in outcomes.items()
-        for i, alpha in enumerate(ALPHAS)
+def table(header, rows):
+    """Markdown, from rows of labels followed by `Rates`."""
+    cells = [
+        [*labels, *("n/a" if np.isnan(x).all() else f"{100 * x.mean():.1f}" for x in rates)]
+        for *labels, rates in rows
     ]
-
-
-def default_cells(outcome, i):
-    rates = outcome.methods["auto"]
-    return [
-        percent(rates.coefficients[i]),
-        extremes(rates.coefficients[i]),
-        percent(rates.rejections[i]),
-        "n/a" if outcome.wald is None else percent(outcome.wald[i]),
-        percent(rates.means[i]),
-        percent(rates.observations[i]),
-    ]
-
-
-def method_table(title, outcomes, columns, cell):
-    def cells(outcome, i):
-        found = map(outcome.methods.get, METHODS[1:])
-        return ["n/a" if r is None else cell(Rates(*(x[i] for x in r))) for r in found]
-
-    header = ["Design", "α", *(f"{method}: {columns}" for method in METHODS[1:])]
-    return table(title, header, by_alpha(outcomes, cells))
-
-
-def report(outcomes, hard_outcomes):
-    """Markdown tables of the outcomes, which are keyed by the name of their design."""
-    default = ["Coefficients", "Range", "Zeros rejected", "Wald rejects", "Mean", "Observation"]
-    chosen = ALPHAS.index("chosen")
-    hard = [
-        [name, percent(outcome.methods["auto"].nonzero[chosen]), *default_cells(outcome, chosen)]
-        for name, outcome in hard_outcomes.items()
-    ]
-    tables = [
-        table("The default method", ["Design", "α", *default], by_alpha(outcomes, default_cells)),
-        method_table(
-            "Coefficients, by method",
-            outcomes,
-            "average / worst / width",
-            lambda r: " / ".join(
-                [percent(r.coefficients), percent(r.coefficients.min()), f"{r.width.mean():.2f}"]
-            ),
-        ),
-        method_table(
-            "Predictions, by method",
-            outcomes,
-            "mean / observation / width",
-            lambda r: " / ".join(
-                [percent(r.means), percent(r.observations), f"{r.observation_width.mean():.1f}"]
-            ),
-        ),
-        table("Harder cases", ["Design", "Nonzero coefficients", *default], hard),
-    ]
-    return "\n\n".join(tables)
+    header = [*header, *RATES]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *cells))
 
 
 def main():
-    outcomes = {name: study(design) for name, design in DESIGNS.items()}
-    hard = {name: study(design, methods=["auto"]) for name, design in HARD_DESIGNS.items()}
-    print(report(outcomes, hard))
+    rows = [
+        (name, f"{design.n}×{design.p:,}", f'`"{design.cov_type}"`', study(design))
+        for name, design in DESIGNS.items()
+    ]
+    print(table(["Design", "n×p", "`cov_type`"], rows), end="\n\n")
+    rows = [
+        (
+            name,
+            ", ".join(f"`{k}={x!r}`" for k, x in (options or {"method": method}).items()),
+            study(DESIGNS[name], method=method, **options),
+        )
+        for name, options, method in ALTERNATIVES
+    ]
+    print(table(["Design", "With"], rows).replace("'", '"'))
 
 
 if __name__ == "__main__":

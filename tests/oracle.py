@@ -8,6 +8,8 @@ from functools import cached_property
 import mpmath
 import numpy as np
 from scipy import stats
+from scipy.linalg import null_space
+from scipy.optimize import minimize_scalar
 
 mpmath.mp.dps = 250
 ZERO = mpmath.mpf(10) ** -45  # Stands for the limit α → 0.
@@ -129,37 +131,98 @@ class Exact:
         log_det = mpmath.log(mpmath.det(mpmath.matrix(self.A.tolist())))
         return float((m * (1 + mpmath.log(2 * mpmath.pi * noise)) + log_det - logs) / 2)
 
-    @cached_property
-    def plausible(self):
-        """The fits at the smallest and largest alpha with a REML score within ½ of the minimum."""
-        Z, y, f = real(self.Z) * np.sqrt(real(self.w))[:, None], real(self.y), real(self.f)
-        y, free = y * np.sqrt(real(self.w)), f == 0
-        beside = np.linalg.svd(Z[:, free])[0][:, free.sum() :] if free.any() else np.eye(self.n)
-        root, y = beside.T @ Z[:, ~free] / np.sqrt(f[~free]), beside.T @ y
-        values = np.linalg.svd(root, compute_uv=False) ** 2
-        grid = values[values > 1e-12 * values[0]].mean() * np.logspace(-6, 6, 97)
-        marginal = [np.eye(len(y)) + root @ root.T / alpha for alpha in grid]
-        scores = np.array(
-            [len(y) * np.log(y @ np.linalg.solve(V, y)) + np.linalg.slogdet(V)[1] for V in marginal]
+    def marginal(self, columns=None, response=None):
+        """The REML score, and the log of the reference prior, as functions of alpha.
+
+        They come from the covariance of the contrasts that the unpenalised `columns` leave.
+        """
+        root, free = np.sqrt(real(self.w)), real(self.f) == 0
+        Z, y = real(self.Z) * root[:, None], root * (real(self.y) if response is None else response)
+        fixed = Z[:, free] if columns is None else columns * root[:, None]
+        beside = null_space(fixed.T) if fixed.size else np.eye(self.n)
+        random, y = beside.T @ Z[:, ~free] / np.sqrt(real(self.f)[~free]), beside.T @ y
+        values, vectors = np.linalg.eigh(random @ random.T)
+        values, squares = np.where(values > 1e-12 * values[-1], values, 0), (vectors.T @ y) ** 2
+
+        def score(alpha):
+            variances = 1 + values / alpha
+            return (len(y) * np.log(np.sum(squares / variances)) + np.sum(np.log(variances))) / 2
+
+        def log_prior(alpha):
+            return np.log(np.var(values / (values + alpha))) / 2
+
+        return score, log_prior, values[-1]
+
+    def reml_alpha(self, columns=None):
+        score, _, size = self.marginal(columns)
+        logs = np.log(size) + np.linspace(-27, 21, 193)
+        best = np.argmin([score(np.exp(t)) for t in logs])
+        ends = logs[max(best - 1, 0)], logs[min(best + 1, len(logs) - 1)]
+        options = {"bounds": ends, "method": "bounded", "options": {"xatol": 1e-9}}
+        return np.exp(minimize_scalar(lambda t: score(np.exp(t)), **options).x)
+
+    def alpha_weights(self, columns=None, response=None):
+        score, log_prior, size = self.marginal(columns, response)
+        alphas = size * np.exp(np.arange(-24, 18, 0.25))
+        logs = np.array([log_prior(alpha) - score(alpha) for alpha in alphas])
+        weights = np.exp(logs - logs.max())
+        return alphas[weights > 1e-9], weights[weights > 1e-9] / weights.sum()
+
+    def bayes(self, alpha, Z=None, f=None, response=None):
+        """The posterior mean, A⁻¹, the noise variance and m, in float64, by generalised least squares."""
+        Z, f = real(self.Z) if Z is None else Z, real(self.f) if f is None else f
+        root, free = np.sqrt(real(self.w)), f == 0
+        y = root * (real(self.y) if response is None else response)
+        stacked = np.r_[Z * root[:, None], np.diag(np.sqrt(alpha * f))[~free]]
+        solve = np.linalg.pinv(stacked, 1e-15)
+        padded = np.r_[y, np.zeros(np.sum(~free))]
+        coef, m = solve @ padded, self.n - free.sum()
+        return coef, solve @ solve.T, np.sum((padded - stacked @ coef) ** 2) / m, m
+
+    def posterior(self):
+        alphas, weights = self.alpha_weights()
+        means, inverses, noises, m = map(np.array, zip(*map(self.bayes, alphas), strict=True))
+        mean = weights @ means
+        covariance = np.tensordot(weights * noises, inverses, 1)
+        return (
+            mean,
+            covariance + (means - mean).T * weights @ (means - mean),
+            m[0],
+            weights @ noises,
         )
-        return [self.at(alpha) for alpha in grid[scores / 2 <= scores.min() / 2 + 0.5][[0, -1]]]
 
-    def posterior_noise(self):
-        m = self.n - sum(f == 0 for f in self.f)
-        return float(self.rss + self.penalty @ self.beta**2) / m, m
+    def mixed(self):
+        """Centres, scales and m, from a fit in which each coefficient in turn has no penalty."""
+        alpha, f = self.reml_alpha(), real(self.f)
+        noise, m = self.bayes(alpha)[2:]
+        fits = [self.bayes(alpha, f=f * (np.arange(len(f)) != j)) for j in range(len(f))]
+        centres, variances = np.array([(fit[0][j], fit[1][j, j]) for j, fit in enumerate(fits)]).T
+        return centres, np.sqrt(noise * variances), m
 
-    def noise_floor(self, C, weight):
-        fit, one_row = self.plausible[0], float(self.n / self.w.sum())
-        copied = np.einsum("ij,jk,ik->i", C, fit.covariance(sigma2=1), C)
-        share = np.minimum(copied / one_row, 1)
-        return self.plausible[1].posterior_noise()[0] * share * (one_row + 1 / weight)
+    def adjusted(self, j):
+        """The centre and scale of unpenalised coefficient j, beside its own fitted values."""
+        Z, f, found = real(self.Z), real(self.f), []
+        others, other_f = np.delete(Z, j, axis=1), np.delete(f, j)
+        alphas, weights = self.alpha_weights(others[:, other_f == 0], Z[:, j])
+        below = np.cumsum(weights) - weights / 2
+        weights = weights * below**2 / (below**2 + 0.025**2)
+        weights /= weights.sum()
+        for first in alphas:
+            coef = self.bayes(first, others, other_f, Z[:, j])[0]
+            # Only the penalised part is new to the model.
+            fitted = others[:, other_f > 0] @ coef[other_f > 0]
+            wider = np.c_[Z, fitted / np.linalg.norm(fitted)]
+            alpha = self.reml_alpha(wider[:, np.r_[f == 0, True]])
+            coef, inverse, noise, _ = self.bayes(alpha, wider, np.r_[f, 0])
+            found.append((coef[j], noise * inverse[j, j]))
+        centres, variances = np.array(found).T
+        centre = weights @ centres
+        return centre, np.sqrt(weights @ (variances + (centres - centre) ** 2))
 
     def rule(self, method, **errors):
         """Coefficients, their covariance, the degrees of freedom and the noise variance."""
         if method == "posterior":
-            fit = self.plausible[0]
-            noise, m = fit.posterior_noise()
-            return fit.coef, noise * real(fit.inverse), m, noise
+            return self.posterior()
         fit = self if method == "textbook" else self.at(0)
         df = fit.df_residual**2 / float(np.sum(fit.annihilator2 * fit.annihilator2.T))
         if errors.get("clusters") is not None:
@@ -174,8 +237,6 @@ class Exact:
         C = np.eye(len(coef)) if X is None else real(self.design(X))
         centre, ridge = C @ coef, C @ self.coef
         variance = np.einsum("ij,jk,ik->i", C, covariance, C) + noise / weight
-        if X is not None and method == "posterior" and self.n <= len(coef):
-            variance = np.maximum(variance, self.noise_floor(C, weight))
         if (
             np.any(np.isfinite(weight))
             and errors.get("error_cov") is not None

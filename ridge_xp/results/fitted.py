@@ -10,7 +10,10 @@ from .._backend import Array, find_library, library_of
 from ..core.factorization.points import intercepts
 from ..core.fitting.model import Model
 from ..core.inference.fitted import Inference
+from ..core.inference.methods.auto import METHODS, MethodName
+from ..core.inference.methods.base import Method
 from ..core.passes.limits import can_factor
+from ..inputs.arguments.options import choice
 from ..inputs.formulas import Formula
 from ..inputs.values.header import Header
 from .record import Record, moved, numeric
@@ -40,6 +43,15 @@ class Fitted(Record):
             self._cache["inference"] = Inference(self._state, dtype)
         inference: Inference = self._cache["inference"]
         return inference
+
+    def _named_method(self, name: MethodName) -> Method:
+        return METHODS[choice(name, "method", METHODS)]
+
+    def _method(self, name: MethodName) -> Method:
+        """The method of that name, if it can test this fit."""
+        method = self._named_method(name)
+        method.require_support(self._inference)
+        return method
 
     # Axes
 

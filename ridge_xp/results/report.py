@@ -72,7 +72,9 @@ def _text(section: Section) -> str:
     facts = [f"{a}    {b}".rstrip() for a, b in zip(left, [*right, ""], strict=False)]
     rule = "=" * max(map(len, [section.title, *facts, *lines]))
     body = [*facts, *([""] if facts and lines else []), *lines]
-    return "\n".join([_printable(section.title), rule, *body, rule, *section.notes])
+    return "\n".join(
+        [_printable(section.title), rule, *body, rule, *map(_printable, section.notes)]
+    )
 
 
 def _aligned(facts: Sequence[tuple[str, str]]) -> list[str]:

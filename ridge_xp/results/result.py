@@ -1,12 +1,13 @@
 """`RidgeResult`: predictions and inference."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._backend import Array, DType
 from ..core.factorization.points import predict
-from ..core.inference import wald
 from ..core.inference.estimates import Estimate
-from ..core.inference.methods import METHODS, TEXTBOOK, Method
+from ..core.inference.methods.auto import MethodName
+from ..core.inference.methods.sampling import TEXTBOOK
+from ..core.inference.wald import Hypotheses
 from ..core.passes.limits import require_memory
 from ..inputs.arguments.hypotheses import read_hypotheses
 from ..inputs.arguments.options import choice, flag, probability
@@ -20,7 +21,9 @@ from .record import numeric
 from .report import MOST_ROWS, Summary
 from .scores import score_targets
 from .summary import overview, summarise
-from .table import coefficient_table
+from .table import FrameName, coefficient_table
+
+Kind: TypeAlias = Literal["mean", "observation"]
 
 
 class WaldTest(NamedTuple):
@@ -40,9 +43,14 @@ class RidgeResult(Fitted):
     Tests and intervals take a `method`:
 
     - `"debiased"` removes the shrinkage bias first, so it covers the true value at any alpha.
+    - `"mixed"` leaves what is tested unpenalised, and treats the other coefficients as random.
+    - `"adjusted"` is mixed, with each unpenalised column also adjusted for confounding.
     - `"posterior"` reads the penalty as a prior, and covers on average over quantities.
     - `"textbook"` is coefficient / standard error. It covers only the shrunken expectation.
-    - `"auto"` is debiased where the data allows it, and otherwise posterior.
+    - `"auto"` is debiased if there are more rows than parameters. If not, it is adjusted for
+      coefficients, and posterior for predictions.
+
+    What the data cannot estimate has NaN for its test and its interval.
     """
 
     def __repr__(self) -> str:
@@ -76,12 +84,23 @@ class RidgeResult(Fitted):
     def _by_coefficient(self, values: Array, include_intercept: bool) -> Array:
         return self._answer(values[self._first(include_intercept) :, ...], 2)
 
-    def _method(self, name: str) -> Method:
-        method = METHODS[choice(name, "method", METHODS)]
-        method.require_support(self._inference)
-        return method
+    def _tail(self, alpha: float | None, level: float | None) -> Array:
+        """The probability outside an interval, from its significance level or its `level`."""
+        library = self._library
+        if level is not None:
+            if alpha is not None:
+                raise TypeError("alpha and level are both given; pass one, such as level=0.95")
+            return 1 - probability(level, "level", library, "0.95")
+        alpha = 0.05 if alpha is None else alpha
+        tail = probability(alpha, "alpha", library, "0.05 for 95% intervals")
+        if library.known(tail > 0.5):
+            raise ValueError(
+                f"alpha is {alpha}, but here it is the significance level, so the intervals would "
+                f"miss more often than not; pass level={alpha} for intervals of that level"
+            )
+        return tail
 
-    def _estimate(self, method: str) -> Estimate:
+    def _estimate(self, method: MethodName) -> Estimate:
         return self._method(method).parameters(self._inference)
 
     @numeric
@@ -97,15 +116,17 @@ class RidgeResult(Fitted):
         require_memory(3 * a * k * p * p, self._state, what, "use standard_errors() or wald_test()")
         inference = self._inference
         phi = inference.parameter_coordinates()[first:, :]
-        return self._answer(TEXTBOOK.distribution(inference).covariance.matrix(phi))
+        return self._answer(TEXTBOOK.covariance(inference).matrix(phi))
 
     @numeric
-    def t_statistics(self, include_intercept: bool = False, *, method: str = "auto") -> Array:
+    def t_statistics(
+        self, include_intercept: bool = False, *, method: MethodName = "auto"
+    ) -> Array:
         """For each coefficient being zero. Only `"textbook"` is coefficient / standard error."""
         return self._by_coefficient(self._estimate(method).t_statistics(), include_intercept)
 
     @numeric
-    def p_values(self, include_intercept: bool = False, *, method: str = "auto") -> Array:
+    def p_values(self, include_intercept: bool = False, *, method: MethodName = "auto") -> Array:
         """Two-sided, for each coefficient being zero."""
         return self._by_coefficient(
             self._method(method).p_values(self._inference), include_intercept
@@ -113,10 +134,15 @@ class RidgeResult(Fitted):
 
     @numeric
     def confidence_intervals(
-        self, alpha: float = 0.05, include_intercept: bool = False, *, method: str = "auto"
+        self,
+        alpha: float | None = None,
+        include_intercept: bool = False,
+        *,
+        level: float | None = None,
+        method: MethodName = "auto",
     ) -> Array:
-        """(features, 2). Here alone `alpha` is the significance level: 0.05 gives 95% intervals."""
-        tail = probability(alpha, "alpha", self._library, "0.05 for 95% intervals")
+        """(features, 2), at `level`, by default 0.95. Or pass `alpha`, which is one minus that."""
+        tail = self._tail(alpha, level)
         ridge = self._inference.parameters(self._state.coef)
         bounds = self._estimate(method).intervals(ridge, tail)
         return self._by_coefficient(bounds, include_intercept)
@@ -140,30 +166,42 @@ class RidgeResult(Fitted):
         return self._by_coefficient(values, include_intercept)
 
     @numeric
-    def wald_test(self, R: Any, value: Any = 0) -> WaldTest:
-        """Test `R @ coefficients = value`, debiased so that it holds its level at any alpha.
+    def wald_test(self, R: Any, value: Any = 0, *, method: MethodName = "auto") -> WaldTest:
+        """Test `R @ coefficients = value`, in a way that holds its level at any alpha.
 
         `R` has a row for each hypothesis and a column for each feature, or one more, first, for the
-        intercept. It may also be feature names, to test those coefficients together. A dict, a
-        series or a data frame is matched by name, with 0 for the features that it leaves out.
+        intercept. It may also be the names of features or of formula terms, to test those
+        coefficients together, or text such as `"a = b, c = 1"`. A dict, a series or a data frame is
+        matched by name, with 0 for the features that it leaves out.
+
+        Only the estimable combinations of the hypotheses are tested, and `df` counts those.
+        If there are none, the test is NaN.
         """
         library = self._library
         features = feature_axis(self._layout.header, self.n_features, 0.0)
-        contrasts, values = read_hypotheses(R, value, features, self.fit_intercept, library)
-        self._method("debiased")
-        test = wald.test_contrasts(self._inference, contrasts, library.xp.reshape(values, (-1,)))
-        if library.known(test.contradictory | (test.rank == 0)):
+        hypotheses = Hypotheses.of(
+            *read_hypotheses(R, value, features, self.fit_intercept, library)
+        )
+        test = self._method(method).joint(self._inference, hypotheses)
+        test = library.forbid_gradient(
+            test, "wald_test has no gradient; differentiate t_statistics"
+        )
+        if library.known(test.invalid):
             raise ValueError(
                 "R and value ask for something that cannot be tested: rows that contradict each "
-                "other, or a combination that the data cannot tell from zero; drop those rows"
+                "other, or a combination that is zero whatever the data; drop those rows"
             )
-        if library.known(library.xp.any(library.xp.isnan(test.statistic))):
+        if library.known(test.singular):
             raise ValueError(
                 "the robust covariance of the hypotheses in R is singular; test fewer at once "
                 "(there must be fewer than clusters)"
             )
-        df = (self._answer(test.rank[None, None]), self._answer(library.zeros(1, 1) + test.df))
-        return WaldTest(self._answer(test.statistic), df, self._answer(test.p_value))
+        test = test._replace(
+            statistic=library.xp.where(test.invalid, library.xp.nan, test.statistic)
+        )
+        statistic, rank, df, _, _ = test.broadcast(1)
+        df_pair = self._answer(rank), self._answer(df)
+        return WaldTest(self._answer(statistic), df_pair, self._answer(test.p_value()))
 
     # New rows
 
@@ -173,7 +211,7 @@ class RidgeResult(Fitted):
             X = formula.design(as_frame(X, self._layout.header.frame), sample_weight)
         return new_data(X, y, sample_weight, self._state, self._layout.header)
 
-    def _by_row(self, values: Array, data: Data, probe: Array = None) -> Array:
+    def _by_row(self, values: Array, data: Data, probe: Array | None = None) -> Array:
         """Checks X through what was computed from it, which is cheaper than reading it again."""
         library = self._library
         probe = library.stop_gradient(values if probe is None else probe)[:, 0, 0]
@@ -199,12 +237,12 @@ class RidgeResult(Fitted):
 
     @by_partition
     @numeric
-    def predict_variance(self, X: Any, kind: str = "mean", *, sample_weight: Any = None) -> Array:
+    def predict_variance(self, X: Any, kind: Kind = "mean", *, sample_weight: Any = None) -> Array:
         """The variance of the estimated `"mean"` at each row, or of the error in predicting a
         future `"observation"` of the given weight, by default the mean training weight.
         It leaves out the shrinkage bias."""
         data, inference = self._new_data(X, None, sample_weight), self._inference
-        covariance = TEXTBOOK.distribution(inference).covariance
+        covariance = TEXTBOOK.covariance(inference)
         return self._by_row(
             inference.point_variances(data.rows, data.dtype, covariance, _is_observation(kind)),
             data,
@@ -216,9 +254,9 @@ class RidgeResult(Fitted):
         self,
         X: Any,
         level: float = 0.95,
-        kind: str = "observation",
+        kind: Kind = "observation",
         *,
-        method: str = "auto",
+        method: MethodName = "auto",
         sample_weight: Any = None,
     ) -> Array:
         """(rows, targets, 2): bounds for a future `"observation"`, or for the `"mean"` response.
@@ -247,25 +285,35 @@ class RidgeResult(Fitted):
         return score_targets(self, X, y, scoring, sample_weight)
 
     def coef_table(
-        self, alpha: float = 0.05, *, method: str = "auto", frame: str | None = None
+        self,
+        alpha: float | None = None,
+        *,
+        level: float | None = None,
+        method: MethodName = "auto",
+        frame: FrameName | None = None,
     ) -> Any:
         """The numbers of `summary` as a data frame, with a row for each term, target and penalty.
 
         `frame` is "pandas", "polars" or "pyarrow": by default the kind that X was, or pandas.
         """
         with self._library.scope():
-            return coefficient_table(self, alpha, method, frame)
+            return coefficient_table(self, self._tail(alpha, level), method, frame)
 
     def summary(
-        self, alpha: float = 0.05, *, method: str = "auto", max_rows: int | None = MOST_ROWS
+        self,
+        alpha: float | None = None,
+        *,
+        level: float | None = None,
+        method: MethodName = "auto",
+        max_rows: int | None = MOST_ROWS,
     ) -> Summary:
         """A regression table that prints as text and shows as HTML.
 
-        `alpha` is the intervals' significance level. A path gives a row for each penalty.
-        The middle of a table longer than `max_rows` is left out.
+        `alpha` and `level` are those of `confidence_intervals`. A path gives a row for each
+        penalty. The middle of a table longer than `max_rows` is left out.
         """
         with self._library.scope():
-            return summarise(self, alpha, method, max_rows)
+            return summarise(self, self._tail(alpha, level), method, max_rows)
 
 
 def _is_observation(kind: str) -> bool:

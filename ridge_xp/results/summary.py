@@ -1,19 +1,20 @@
 """The regression table."""
 
-from typing import Any
-
 import numpy as np
 
-from ..core.inference import wald
+from .._backend import Array, HostArray
+from ..core.inference import support
+from ..core.inference.methods.auto import MethodName
+from ..core.inference.methods.sampling import DEBIASED
 from .fitted import Fitted
 from .report import Section, Summary, gap_row, number, shown
-from .table import resolved, term_columns, term_names
+from .table import Tests, listed, term_columns, term_names
 
+MOST_NAMES = 5
 MOST_TARGETS = 10
 
 
-def summarise(result: Any, level: float, method: str, max_rows: int | None) -> Summary:
-    """`result` is a `RidgeResult`."""
+def summarise(result: Fitted, tail: Array, method: MethodName, max_rows: int | None) -> Summary:
     if result._library.is_traced(result._state):
         raise TypeError("summary needs values; return the result from the traced function first")
     k = result._state.coef.shape[-2]
@@ -27,7 +28,7 @@ def summarise(result: Any, level: float, method: str, max_rows: int | None) -> S
         else:
             result._inference.factorization()  # Decomposed once, for all targets.
             sections.append(
-                _fit(result.target(j) if k > 1 else result, title, level, method, max_rows)
+                _fit(result.target(j) if k > 1 else result, title, tail, method, max_rows)
             )
     if k > MOST_TARGETS:
         note = f"{k - MOST_TARGETS:,} more targets: use target(j).summary()."
@@ -35,7 +36,7 @@ def summarise(result: Any, level: float, method: str, max_rows: int | None) -> S
     return Summary(sections)
 
 
-def overview(result: Any) -> Summary:
+def overview(result: Fitted) -> Summary:
     """The first and last coefficients, with nothing that takes time to compute."""
     if result._library.is_traced(result._state):
         return Summary([Section(repr(result))])
@@ -51,11 +52,11 @@ def overview(result: Any) -> Summary:
     return Summary([Section(repr(result), (), ["", "coef"], rows, notes=notes)])
 
 
-def _flat(result: Fitted, values: Any) -> Any:
+def _flat(result: Fitted, values: Array) -> HostArray:
     return result._library.to_host(values).ravel()
 
 
-def _path(result: Any, title: str, max_rows: int | None) -> Section:
+def _path(result: Fitted, title: str, max_rows: int | None) -> Section:
     header = ["", "alpha", "edf", "R-squared", "mse"]
     columns = [_flat(result, x) for x in (result.alpha, result.edf, result.r_squared, result.mse)]
     count = len(columns[0])
@@ -75,47 +76,104 @@ def _path(result: Any, title: str, max_rows: int | None) -> Section:
     return Section(f"{title}: alpha path", facts, header, rows, notes=notes)
 
 
-def _fit(result: Any, title: str, level: float, name: str, max_rows: int | None) -> Section:
-    method = resolved(result, name)
-    columns = [values.ravel() for values in term_columns(result, level, method).values()]
-    names, digits = term_names(result), (5, 4, 5, 4, 4, 3, 5, 5)
+def _fit(
+    result: Fitted, title: str, tail: Array, name: MethodName, max_rows: int | None
+) -> Section:
+    tests, names = Tests.of(result, name), term_names(result)
+    columns = [values.ravel() for values in term_columns(result, tail, tests).values()]
+    half = float(_flat(result, tail)[0]) / 2
+    header = ["", "coef", "std err", "estimate", "std err", "t", "p-value"]
+    header += [f"[{half:.4g}", f"{1 - half:.4g}]"]
+    spans, (facts, notes) = [("", 1), ("ridge", 2)], _facts(result, tests)
+    if tests.refusal is None:
+        spans.append((f"{tests.method.name}, df = {_df(result, tests, columns[4])}", 6))
+        notes = [tests.method.note, *_untested(result, tests, columns[4]), *notes]
+    else:
+        header, columns, notes = header[:3], columns[:2], [f"No tests: {tests.refusal}."]
     rows = [
-        gap_row(len(names) - (max_rows or 0), 9)
+        gap_row(len(names) - (max_rows or 0), len(header))
         if j is None
-        else [names[j], *(number(c[j], d) for c, d in zip(columns, digits, strict=True))]
+        else [
+            names[j],
+            *(number(c[j], d) for c, d in zip(columns, (5, 4, 5, 4, 4, 3, 5, 5), strict=False)),
+        ]
         for j in shown(len(names), max_rows)
     ]
-    tails = (f"[{level / 2:.4g}", f"{1 - level / 2:.4g}]")
-    header = ["", "coef", "std err", "estimate", "std err", "t", "p-value", *tails]
-    df = number(_flat(result, method.parameters(result._inference).df)[0], 6)
-    spans = [("", 1), ("ridge", 2), (f"{method.name}, df = {df}", 6)]
-    return Section(title, _facts(result), header, rows, spans, [method.note])
+    return Section(title, facts, header, rows, spans, notes)
 
 
-def _facts(result: Any) -> list[tuple[str, str]]:
-    def value(values: Any, digits: int = 6) -> str:
+def _df(result: Fitted, tests: Tests, t: HostArray) -> str:
+    """The degrees of freedom of the terms that have a test, as one number or a range."""
+    df = _flat(result, tests.estimate(result).df)
+    if len(df) > 1 and not np.isnan(t).all():
+        df = df[listed(result)][~np.isnan(t)]
+    if df.min() == df.max():
+        return number(df[0], 6)
+    return f"{number(df.min(), 4)} to {number(df.max(), 4)}"
+
+
+def _untested(result: Fitted, tests: Tests, t: HostArray) -> list[str]:
+    """A note for each reason why some terms have no test."""
+    fit, names, left, notes = result._inference, np.array(term_names(result)), np.isnan(t), []
+    constant = result._library.xp.concat([fit.moments().intercept[None], fit.moments().norms]) == 0
+    for mask, reason in (
+        (constant, "the column is constant"),
+        (
+            support.inestimable_parameters(fit, tests.method.with_prior),
+            "not estimable, since other columns are collinear with it",
+        ),
+        (
+            support.parameters_on_one_cluster(fit),
+            "not estimable if one of the clusters is left out",
+        ),
+    ):
+        own = left & (False if mask is None else _flat(result, mask)[listed(result)])
+        if own.any():
+            more = f" and {own.sum() - MOST_NAMES:,} more" if own.sum() > MOST_NAMES else ""
+            notes.append(f"No test of {', '.join(names[own][:MOST_NAMES])}{more}: {reason}.")
+        left = left & ~own
+    return notes
+
+
+def _facts(result: Fitted, tests: Tests) -> tuple[list[tuple[str, str]], list[str]]:
+    """The facts above the table, and notes on any that are left out."""
+
+    def value(values: Array, digits: int = 6) -> str:
         return number(_flat(result, values)[0], digits)
 
-    inference = result._inference
-    facts = [
-        ("Rows", f"{result.n_samples:,}"),
-        ("Features", f"{result.n_features:,}"),
-        ("alpha", value(result.alpha)),
-        ("edf", value(result.edf)),
-        ("Residual df", value(result.df_residual)),
-        ("R-squared", value(result.r_squared)),
-        ("Adj. R-squared", value(result.r_squared_adj)),
-        ("mse", value(result.mse)),
-        ("Condition number", _conditioning(result)),
-        ("Covariance", result._layout.covariance),
-        ("Solver", result.solver),
-        ("Backend", str(result._library)),
-    ]
-    test = wald.test_slopes(inference)
+    model = result._state
+    facts = {
+        "Rows": f"{result.n_samples:,}",
+        "Features": f"{result.n_features:,}",
+        "alpha": value(result.alpha),
+        "edf": value(result.edf),
+        "Residual df": value(result.df_residual),
+        "R-squared": value(result.r_squared),
+        "Adj. R-squared": value(result.r_squared_adj),
+        "mse": value(result.mse),
+        "Condition number": _conditioning(result),
+        "Covariance": result._layout.covariance,
+        "Solver": result.solver,
+        "Backend": str(result._library),
+    }
+    if tests.refusal is not None:
+        return [*facts.items()], []
+    if model.sigma2 is not None and not tests.method.uses_covariance:
+        del facts["Covariance"]
+        return [*facts.items()], [
+            "These tests estimate the noise. Only the ridge std err takes it as known."
+        ]
+    test, notes = DEBIASED.overall(result._inference), []
     if not np.isnan(_flat(result, test.statistic)[0]):
-        label = f"Overall F({value(test.rank)}, {value(test.df, 10)})"
-        facts += [(label, value(test.statistic, 5)), ("Overall p-value", value(test.p_value, 3))]
-    return facts
+        facts[
+            f"Overall F({value(test.rank)}, {value(test.df, 10 if model.sandwich is None else 6)})"
+        ] = value(test.statistic, 5)
+        facts["Overall p-value"] = value(test.p_value(), 3)
+    elif model.sandwich is not None:
+        notes = [
+            "No overall test: there are too few clusters or periods to test all slopes at once."
+        ]
+    return [*facts.items()], notes
 
 
 def _conditioning(result: Fitted) -> str:

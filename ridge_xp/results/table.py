@@ -1,28 +1,49 @@
 """The numbers of the regression table, for `summary` and as a data frame."""
 
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from .._backend import require_extra
-from ..core.inference.methods import TEXTBOOK, Method
-from ..inputs.arguments.options import choice, probability
+from .._backend import Array, HostArray, require_extra
+from ..core.inference.estimates import Estimate
+from ..core.inference.methods.auto import MethodName
+from ..core.inference.methods.base import Method, UnsupportedError
+from ..core.inference.methods.sampling import TEXTBOOK
+from ..inputs.arguments.options import choice
 from ..inputs.formulas.formula import NO_FEATURE
+from .fitted import Fitted
 
-FRAMES = ("pandas", "polars", "pyarrow")
-
-
-def resolved(result: Any, name: str) -> Method:
-    """The method that a name, which may be `"auto"`, stands for."""
-    method: Method = result._method(name)
-    return method.resolved(result._inference)
+FrameName: TypeAlias = Literal["pandas", "polars", "pyarrow"]
 
 
-def term_columns(result: Any, level: float, method: Method) -> dict[str, Any]:
-    """Host arrays of shape (alphas, targets, terms). `result` is a `RidgeResult`."""
+class Tests(NamedTuple):
+    """The method behind a table's tests."""
+
+    method: Method
+    refusal: str | None
+    """Why there are no tests, if the method cannot honour the fit's covariance."""
+
+    @classmethod
+    def of(cls, result: Fitted, name: MethodName) -> "Tests":
+        try:
+            return cls(result._method(name).resolved(result._inference), None)
+        except UnsupportedError as error:
+            method = result._named_method(name).resolved(result._inference)
+            if method.uses_covariance:
+                raise
+            return cls(method, str(error))
+
+    def estimate(self, result: Fitted) -> Estimate:
+        if self.refusal is None:
+            return self.method.parameters(result._inference)
+        missing = result._inference.parameters(result._state.coef) * np.nan
+        return Estimate(missing, missing, missing)
+
+
+def term_columns(result: Fitted, tail: Array, tests: Tests) -> dict[str, HostArray]:
+    """Host arrays of shape (alphas, targets, terms). `tail` is one minus the intervals' level."""
     inference, library, model = result._inference, result._library, result._state
-    ridge, estimate = inference.parameters(model.coef), method.parameters(inference)
-    tail = probability(level, "alpha", library, "0.05 for 95% intervals")
+    ridge, estimate = inference.parameters(model.coef), tests.estimate(result)
     bounds = estimate.intervals(ridge, tail)
     columns = {
         "coefficient": ridge,
@@ -30,32 +51,32 @@ def term_columns(result: Any, level: float, method: Method) -> dict[str, Any]:
         "estimate": estimate.centre,
         "estimate_std_error": estimate.scale,
         "t": estimate.t_statistics(),
-        "p_value": method.p_values(inference),
+        "p_value": estimate.p_values(),
         "lower": bounds[..., 0],
         "upper": bounds[..., 1],
     }
     ok = True if model.ok is None else library.to_host(model.ok)
 
-    def on_host(values: Any) -> Any:
-        values = np.where(ok, np.broadcast_to(library.to_host(values), ridge.shape), np.nan)
-        return np.moveaxis(values[_shown(result)], 0, -1)
+    def on_host(values: Array) -> HostArray:
+        filled = np.where(ok, np.broadcast_to(library.to_host(values), ridge.shape), np.nan)
+        return np.moveaxis(filled[listed(result)], 0, -1)
 
     return {name: on_host(values) for name, values in columns.items()}
 
 
-def term_names(result: Any) -> tuple[str, ...]:
-    return ("intercept", *result.feature_names)[_shown(result)]
+def term_names(result: Fitted) -> tuple[str, ...]:
+    return ("intercept", *result.feature_names)[listed(result)]
 
 
-def _shown(result: Any) -> slice:
+def listed(result: Fitted) -> slice:
     """The parameters that have a row: not an intercept that is absent, nor the zeros of `y ~ 1`."""
     empty = result._layout.header.names == (NO_FEATURE,)
     return slice(1 - result.fit_intercept, 1 if empty else None)
 
 
-def coefficient_table(result: Any, level: float, method: str, frame: str | None) -> Any:
-    header = result._layout.header
-    frame = choice(frame or (header.frame if header.frame in FRAMES else "pandas"), "frame", FRAMES)
+def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: str | None) -> Any:
+    header, frames = result._layout.header, get_args(FrameName)
+    frame = choice(frame or (header.frame if header.frame in frames else "pandas"), "frame", frames)
     require_extra(frame, frame, "coef_table")
     if result._batched or result._library.is_traced(result._state):
         raise TypeError(
@@ -63,7 +84,7 @@ def coefficient_table(result: Any, level: float, method: str, frame: str | None)
         )
     import narwhals as nw
 
-    columns = term_columns(result, level, resolved(result, method))
+    columns = term_columns(result, tail, Tests.of(result, method))
     shape = columns["coefficient"].shape
     keys = {"term": np.array(term_names(result))}
     if header.has_targets:

@@ -1,6 +1,7 @@
 """The restricted likelihood of alpha, with the penalty read as a normal prior."""
 
 import math
+from typing import NamedTuple
 
 from ..._backend import Array, compiled, library_of
 from .factorization import Factorization
@@ -21,3 +22,29 @@ def reml_score(factorization: Factorization, alpha: Array) -> Array:
     noise = xp.clip(noise, float(xp.finfo(noise.dtype).smallest_normal), None)
     log_det = factorization.log_det(alpha) - factorization.moments.log_weight
     return xp.where(infinite, xp.inf, (m * (1 + xp.log(2 * math.pi * noise)) + log_det) / 2)
+
+
+class VarianceComponents(NamedTuple):
+    """The variances that REML estimates, with the coefficients read as random."""
+
+    noise: Array
+    """`(RSS + α b'Fb) / m`, where m is the number of rows less the unpenalised terms"""
+    coefficient: Array
+    """`noise / α`: the variance of a coefficient whose penalty factor is 1"""
+    share: Array
+    """The part of the variance of y, beyond the unpenalised terms, that the coefficients explain."""
+
+
+@compiled
+def variance_components(factorization: Factorization, alpha: Array) -> VarianceComponents:
+    """Each is (a, k)."""
+    xp, m, alpha = (
+        library_of(alpha).xp,
+        factorization.restricted_df(),
+        factorization.lift_zero(alpha),
+    )
+    noise, mean = (
+        factorization.penalised_rss(alpha) / m,
+        xp.sum(factorization.spectrum.eigenvalues) / m,
+    )
+    return VarianceComponents(noise, noise / alpha, xp.zeros_like(noise) + mean / (mean + alpha))

@@ -1,1 +1,1 @@
-"""Tests, intervals and variances of a fitted model: one class for each `method`."""
+"""Tests, intervals and variances of a fitted model."""

@@ -14,9 +14,21 @@ class Estimate(NamedTuple):
     scale: Array
     df: Array
 
-    def broadcast(self) -> "Estimate":
-        """With shapes that do not depend on the method, as the sides of a traced branch need."""
-        return Estimate(*library_of(self).xp.broadcast_arrays(*self))
+    def broadcast(self, own_df: bool) -> "Estimate":
+        """With shapes that do not depend on the method, as the sides of a traced branch need.
+
+        With `own_df`, each quantity gets degrees of freedom of its own.
+        """
+        xp, shape = library_of(self).xp, self.centre.shape
+        df = xp.broadcast_to(self.df, shape if own_df else shape[1:])
+        return Estimate(self.centre, xp.broadcast_to(self.scale, shape), df)
+
+    def without(self, untestable: Array | None) -> "Estimate":
+        """With no centre or scale for the quantities that a mask marks."""
+        if untestable is None:
+            return self
+        xp, mask = library_of(self).xp, untestable[:, None, None]
+        return Estimate(*(xp.where(mask, xp.nan, x) for x in self[:2]), self.df)
 
     @compiled
     def without_rounding_noise(

@@ -9,7 +9,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from ..._backend import Array, DType, Sparse, library_of, load
-from ..accuracy import pseudo_reciprocal
+from ..accuracy import pseudo_reciprocal, safe_sqrt
 from ..factorization import null_space
 from ..factorization.factorization import Factorization, Statistics
 from ..factorization.points import Projection, intercepts
@@ -18,7 +18,7 @@ from ..moments.reduction import compact
 from ..passes.rows import Rows
 from ..structures.agreement import r_squared
 from ..structures.moments import FactoredMoments
-from .variances import CoordinateCovariance, PosteriorCovariance, variances
+from .variances import CoordinateCovariance, PosteriorCovariance, SamplingCovariance, variances
 
 T = TypeVar("T")
 
@@ -92,8 +92,8 @@ class Inference:
     def is_wide(self) -> Array:
         """Whether there are no more rows than parameters. Constant columns do not count."""
         library, moments = self.library, self.moments()
-        parameters = library.promote(library.xp.count_nonzero(moments.norms)) + moments.intercept
-        return library.promote(moments.n) <= parameters
+        parameters = library.promote(moments.norms > 0) @ self.model.penalty.freedom(moments)
+        return library.promote(moments.n) < parameters + moments.intercept + 0.5
 
     # Parameters
 
@@ -116,15 +116,36 @@ class Inference:
         rows = Rows(self.library.zeros(1, self.model.moments.n_features))
         return rows, self.projection(rows, self.library.max_float)
 
+    def intercept_coordinates(self) -> Array:
+        """(1, r)"""
+        rows, project = self.origin()
+        return project(rows.X)
+
     def parameter_coordinates(self) -> Array:
         """(1 + p, r)"""
-        rows, project = self.origin()
-        return self.library.xp.concat([project(rows.X), load(self.directions())])
+        return self.library.xp.concat([self.intercept_coordinates(), load(self.directions())])
 
     def contrast_coordinates(self, contrasts: Array) -> Array:
         """(q, r), for (q, 1 + p) contrasts."""
-        rows, project = self.origin()
-        return contrasts[:, :1] * project(rows.X) + contrasts[:, 1:] @ self.directions()
+        return (
+            contrasts[:, :1] * self.intercept_coordinates() + contrasts[:, 1:] @ self.directions()
+        )
+
+    def contrast_null_components(self, contrasts: Array, phi: Array) -> Array:
+        """(q, p): `F^(−1/2) ν` for contrasts with coordinates φ; see `null_space`."""
+        xp, factorization, moments = self.library.xp, self.factorization(), self.moments()
+        slopes = contrasts[:, 1:] - contrasts[:, :1] * moments.centre.mean
+        components = null_space.null_components(factorization, slopes, phi)
+        scale = safe_sqrt(self.model.penalty.prior_variance(moments))
+        return xp.where(self.is_singular(), components * scale, 0.0)
+
+    @remembered
+    def unit_variances(self) -> Array:
+        """(1 + p, 1, 1): the least-squares variances under independent noise of variance 1."""
+        zero = self.library.zeros(1, 1)
+        return self.parameter_variances(
+            SamplingCovariance(self.factorization().filter(zero), zero + 1)
+        )
 
     def parameter_variances(self, covariance: CoordinateCovariance) -> Array:
         """(1 + p, a, k)"""
@@ -134,10 +155,11 @@ class Inference:
             variances(Rows(self.directions()), covariance),
         ]
         values = self.library.xp.concat(parts)
-        return self._plus_null(values, covariance, self._parameter_null_variances)
+        return self._plus_null(values, covariance, self.parameter_null_variances)
 
     @remembered
-    def _parameter_null_variances(self) -> Array:
+    def parameter_null_variances(self) -> Array:
+        """(1 + p,). They are rounding errors unless `is_singular`."""
         factorization = self.factorization()
         intercept = null_space.point_null_variances(factorization, *self.origin())
         slopes = null_space.slope_null_variances(factorization, self.directions())

@@ -47,23 +47,32 @@ class SamplingCovariance(NamedTuple):
 
 
 class PosteriorCovariance(NamedTuple):
-    """`σ² A⁻¹`: `filter` in the span of the directions, and the prior's in the null space."""
+    """`σ² A⁻¹`, which is the prior's in the null space. It may be averaged over alpha."""
 
     filter: Filter
     """σ² S"""
-    null_scale: Array
+    null_scale: Array | None
     """σ² / α, which multiplies a quantity's null-space variance"""
     noise: Array
+    between: Array | None = None
+    """(1, k, m, r): a factor of the covariance, over alpha, of the posterior means"""
 
     def width(self) -> int:
-        return self.filter.eigenvalues.shape[0] * self.filter.eigenvalues.shape[1]
+        a, own, _ = self.filter.eigenvalues.shape
+        return a * own * (1 if self.between is None else self.between.shape[2])
 
     def astype(self, dtype: DType) -> "PosteriorCovariance":
-        return self._replace(filter=self.filter.astype(dtype))
+        between = tree_map(lambda x: library_of(x).cast(x, dtype), self.between)
+        return self._replace(filter=self.filter.astype(dtype), between=between)
 
     def variances(self, phi: Array) -> Array:
         """(rows, a, k), without the null space."""
-        return self.filter.forms_by_row(phi)
+        library, values = library_of(phi), self.filter.forms_by_row(phi)
+        if self.between is None:
+            return values
+        reshape, (_, k, m, r) = library.xp.reshape, self.between.shape
+        products = reshape(phi @ reshape(self.between, (-1, r)).T, (-1, 1, k, m))
+        return values + library.row_dots(products, products)
 
 
 CoordinateCovariance: TypeAlias = SamplingCovariance | PosteriorCovariance

@@ -1,113 +1,143 @@
-"""Joint tests, on the least-squares estimate so that shrinkage cannot distort their level."""
+"""What joint tests share: hypotheses made independent, and the F statistic of a covariance."""
 
 from typing import NamedTuple
 
 from ..._backend import Array, compiled, library_of
 from ..._backend.distributions import f_tail
-from ..accuracy import safe_divisor
+from ..accuracy import pseudo_reciprocal, safe_divisor
+from . import support
 from .fitted import Inference
-from .methods import DEBIASED
 from .variances import SamplingCovariance
 
 
 class JointTest(NamedTuple):
-    """Each broadcasts to (1, k)."""
+    """An F test. The first three broadcast to (1, k)."""
 
     statistic: Array
     rank: Array
     df: Array
-    p_value: Array
-    contradictory: Array
-    """The hypotheses depend on each other, and their values do not agree."""
+    invalid: Array
+    """Whether the hypotheses contradict each other, or all hold whatever the coefficients are."""
+    singular: Array
+    """Whether the statistic is NaN only because a robust covariance is singular."""
+
+    def broadcast(self, k: int) -> "JointTest":
+        """With shapes that do not depend on the method, as the sides of a traced branch need."""
+        zeros = library_of(self).zeros(1, k)
+        return JointTest(zeros + self.statistic, zeros + self.rank, zeros + self.df, *self[3:])
+
+    def p_value(self) -> Array:
+        return library_of(self).on_host(f_tail, self.statistic, self.rank, self.df)
 
 
-class _Hypotheses(NamedTuple):
-    """Hypotheses restated as orthonormal combinations of the coordinates."""
+class Hypotheses(NamedTuple):
+    """`contrasts @ (intercept, slopes) = value`. A row that is not present is all zeros."""
 
-    gap: Array
-    """(k, q): the estimate less the hypothesised value"""
-    basis: Array
-    """(q, r)"""
+    contrasts: Array
+    """(q, 1 + p)"""
+    value: Array
+    """(q,)"""
     present: Array
-    """(q,): 1.0, or 0.0 for one that repeats the others or has no variance"""
-    contradictory: Array
+    """(q,): 1.0 or 0.0"""
+
+    @classmethod
+    def of(cls, contrasts: Array, value: Array) -> "Hypotheses":
+        ones = library_of(contrasts).xp.ones_like(contrasts[:, 0])
+        return cls(contrasts, ones * value, ones)
+
+    def combined(self, weights: Array, present: Array) -> "Hypotheses":
+        weights = present[:, None] * weights
+        return Hypotheses(weights @ self.contrasts, weights @ self.value, present)
 
 
-def test_contrasts(fit: Inference, contrasts: Array, value: Array) -> JointTest:
-    """Test `contrasts @ (intercept, slopes) = value`."""
-    library = fit.library
-    parameters = fit.parameters(DEBIASED.distribution(fit).coef)[:, 0, :]
-    units = library.stop_gradient(fit.parameter_variances(DEBIASED.unit_covariance(fit))[:, 0, 0])
-    size, phi = (
-        library.xp.abs(contrasts) @ library.xp.sqrt(units),
-        fit.contrast_coordinates(contrasts),
-    )
-    return _test(fit, _independent(contrasts, value, parameters, phi, size))
-
-
-def test_slopes(fit: Inference) -> JointTest:
-    """Test that every slope is zero."""
-    library, spectrum = fit.library, fit.factorization().spectrum
-    basis = library.eye(spectrum.present.shape[0])[1:, :]
-    gap, present = spectrum.coordinates[:, 1:], spectrum.present[1:]
-    return _test(fit, _Hypotheses(gap, basis, present, library.asarray(False)))
+def testable(fit: Inference, given: Hypotheses, with_prior: bool) -> tuple[Hypotheses, Array]:
+    """Independent, estimable combinations of the hypotheses, and whether those are invalid."""
+    library, (moments, penalty, _) = fit.library, fit.library.stop_gradient(fit.factorization())
+    xp = library.xp
+    # In these units the rank does not depend on those of the columns.
+    scales = xp.concat([moments.weight[None] ** -0.5, 1 / safe_divisor(moments.norms)])
+    size = xp.abs(given.contrasts) @ scales
+    allowed = xp.concat([given.contrasts[:, :1], penalty.constrain(given.contrasts[:, 1:])], axis=1)
+    own, contradictory = _orthonormal(given, library.stop_gradient(allowed) * scales, size)
+    invalid = contradictory | (xp.sum(own.present) == 0)
+    if library.known(fit.is_singular()) is False:
+        return own, invalid
+    vectors = support.null_vectors(fit, with_prior, own.present.shape[0] + 2)
+    effects = library.stop_gradient(support.null_effects(fit, own.contrasts, vectors))
+    return _estimable(own, effects), invalid
 
 
 @compiled
-def _independent(
-    contrasts: Array, value: Array, parameters: Array, phi: Array, size: Array
-) -> _Hypotheses:
-    """From the SVD of the coordinates `phi`. `size` is each row's norm before anything cancels."""
-    library = library_of(contrasts)
-    xp = library.xp
+def _orthonormal(given: Hypotheses, rows: Array, size: Array) -> tuple[Hypotheses, Array]:
+    """The combinations that make `rows` orthonormal, and whether the others' values are not 0.
+
+    `size` is the length that each row would have if nothing in it cancelled.
+    """
+    library = library_of(rows)
+    xp, size = library.xp, safe_divisor(size)
     tolerance = library.eps(library.max_float) ** 0.7
-    size = safe_divisor(size)[:, None]
-    left, values, basis = library.svd(phi / size)
+    left, values, _ = library.svd(rows / size[:, None])
     present = library.promote(values > tolerance)
-    gap = (contrasts @ parameters - value[:, None]) / size
-    testable = present[:, None] * (left.T @ gap)
-    rounding = (xp.abs(contrasts) @ xp.abs(parameters) + xp.abs(value)[:, None]) / size
-    contradictory = xp.any(
-        xp.abs(gap - left @ testable) > tolerance**0.5 * xp.max(rounding, axis=0)
-    )
-    return _Hypotheses((testable / safe_divisor(values)[:, None]).T, basis, present, contradictory)
+    value, spanned = given.value / size, left * present
+    missed = xp.abs(value - spanned @ (spanned.T @ value))
+    weights = pseudo_reciprocal(values)[:, None] * left.T / size
+    return given.combined(weights, present), xp.any(missed > tolerance**0.5 * xp.max(xp.abs(value)))
 
 
-def _test(fit: Inference, hypotheses: _Hypotheses) -> JointTest:
-    library, (_, covariance, df, _), moments = (
-        fit.library,
-        DEBIASED.distribution(fit),
-        fit.moments(),
-    )
-    assert isinstance(covariance, SamplingCovariance)
-    rounding = (4 * library.eps(fit.dtype)) ** 2 * moments.total_squares
-    statistic, rank = _statistic(hypotheses, covariance, rounding, moments.n)
-    p_value = library.on_host(f_tail, statistic, rank, df)
-    return JointTest(statistic, rank, df, p_value, hypotheses.contradictory)
+@compiled
+def _estimable(own: Hypotheses, effects: Array) -> Hypotheses:
+    """The combinations on which the null vectors have no (q, count) `effects`."""
+    library = library_of(effects)
+    xp, absent = library.xp, library.eye(own.present.shape[0]) * (1 - own.present)
+    sizes = safe_divisor(xp.max(xp.abs(effects), axis=0))
+    left, values, _ = library.svd(xp.concat([effects / sizes, absent], axis=1))
+    return own.combined(left.T, library.promote(values <= 8 * support.tolerance(effects)))
+
+
+def in_coordinates(fit: Inference, own: Hypotheses) -> tuple[Hypotheses, Array]:
+    """Estimable hypotheses combined so that their coordinates are orthonormal, and those."""
+    library = fit.library
+    phi = library.stop_gradient(fit.contrast_coordinates(own.contrasts))
+    own = _orthonormal(own, phi, library.xp.sqrt(library.row_dots(phi, phi)))[0]
+    return own, fit.contrast_coordinates(own.contrasts)
+
+
+def sampling_test(
+    fit: Inference, gap: Array, phi: Array, present: Array, covariance: SamplingCovariance
+) -> tuple[Array, Array]:
+    """`F = gap' V⁻¹ gap / q`, (1, k), and q, for a (k, q) `gap` from the hypothesised values.
+
+    The rows of `phi` are orthonormal or zero. F is NaN where a robust covariance V is singular.
+    """
+    moments = fit.moments()
+    rounding = (4 * fit.library.eps(fit.dtype)) ** 2 * moments.total_squares
+    return _statistic(gap, phi, present, covariance, rounding, moments.n)
 
 
 @compiled
 def _statistic(
-    hypotheses: _Hypotheses, covariance: SamplingCovariance, rounding: Array, n: Array
+    gap: Array,
+    phi: Array,
+    present: Array,
+    covariance: SamplingCovariance,
+    rounding: Array,
+    n: Array,
 ) -> tuple[Array, Array]:
-    """`F = gap' V⁻¹ gap / q`, (1, k), and q. It is NaN where a robust covariance V is singular."""
-    gap, basis, present, contradictory = hypotheses
     library = library_of(gap)
-    xp = library.xp
+    xp, identity = library.xp, library.eye(present.shape[0])
     rank, squares = xp.sum(present), library.row_dots(gap, gap)
     if covariance.meat is None:
         noise = covariance.noise
         total = squares / noise
     else:
-        matrix = covariance.meat.between(basis * present[:, None])
+        matrix = covariance.meat.between(phi * present[:, None])
         noise = xp.sum(xp.linalg.diagonal(matrix), axis=-1) / rank
         scaled = xp.where(
             (noise > 0)[..., None, None], matrix / safe_divisor(noise)[..., None, None], 0.0
         )
-        values, vectors = xp.linalg.eigh(scaled + library.eye(present.shape[0]) * (1 - present))
+        values, vectors = xp.linalg.eigh(scaled + identity * (1 - present))
         rotated = (gap[:, None, :] @ vectors)[..., 0, :]
         total = xp.sum(rotated**2 / values, axis=-1) / noise
         total = xp.where(values[..., 0] > library.eps(library.max_float) ** 0.7, total, xp.nan)
     certain = xp.where(squares > 64 * rounding, xp.inf, xp.zeros_like(squares))
-    total = xp.where(noise <= rounding / library.promote(n), certain, total)
-    return xp.where(contradictory, xp.nan, total / rank), rank
+    return xp.where(noise <= rounding / library.promote(n), certain, total) / rank, rank

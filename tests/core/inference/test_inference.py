@@ -71,6 +71,7 @@ def test_posterior(xp, shape):
     X, Y, options = problem(shape)
     result = rx.path(xp(X), xp(Y), [0.1, 3.0], **on(xp, options))
     exact = Exact(X, Y[:, 0], 3.0, **options)
+    xp.tolerance = max(xp.tolerance, 1e-4)  # That of the quadrature over alpha.
     check_method(xp, result, exact, "posterior", problem(shape, 1)[0][:3], {})
 
 
@@ -92,7 +93,7 @@ def test_blocks_batches_and_own_alphas(small_blocks, shape, kind):
         (9, {}, "debiased", "posterior"),
         (9, {"sigma2": 1.0}, "debiased", "debiased"),
         (9, {"cov_type": "HC3"}, "debiased", "debiased"),
-        (5, {}, "posterior", "posterior"),
+        (5, {}, "mixed", "posterior"),
     ],
 )
 def test_what_auto_chooses(n, options, for_coefficients, for_points):
@@ -113,7 +114,8 @@ def test_dummies_with_a_category_seen_once(xp, kind, factor):
     result = rx.fit(xp(design), xp(Y[:, 0]), 2.0, cov_type=kind, **options)
     exact = Exact(design, Y[:, 0], 2.0, **options)
     xp.close(result.covariance_matrix(True), exact.covariance(kind))
-    xp.close(result.t_statistics(True), exact.test("debiased", cov_type=kind)[0])
+    expected = exact.test("debiased", cov_type=kind)[0]
+    xp.close(result.t_statistics(True), [np.nan, expected[1], *[np.nan] * 3])
 
 
 def test_an_outlier_in_float32_keeps_its_leverage(xp64):

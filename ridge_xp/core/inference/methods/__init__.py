@@ -1,0 +1,1 @@
+"""The methods of inference: one class for each `method`."""

@@ -1,0 +1,198 @@
+"""Mixed-model tests: what is tested is left unpenalised, and the other coefficients are random.
+
+At the alpha that minimises REML, let a penalised quantity have posterior mean b and variance σ²V,
+and let σ²D be its prior variance less that. Dividing the prior out of the posterior leaves the
+estimate `b (1 + V/D)` with variance `σ²V (1 + V/D)`. D is summed over the spectrum, as `φ'ΛSφ / α`,
+since the difference would cancel.
+"""
+
+from typing import NamedTuple
+
+from ...._backend import Array, DType, compiled, library_of
+from ...accuracy import safe_divisor, safe_sqrt
+from ...factorization.factorization import Factorization
+from ...passes.rows import Rows
+from .. import wald
+from ..estimates import Estimate
+from ..fitted import Inference
+from ..variances import PosteriorCovariance
+from ..wald import Hypotheses, JointTest
+from . import reml
+from .adjustment import adjusted
+from .base import Method
+from .posterior import POSTERIOR
+
+
+class _Fit(NamedTuple):
+    """At the minimum of REML."""
+
+    alpha: Array
+    """(1, k)"""
+    noise: Array
+    coef: Array
+
+
+@compiled
+def _at_minimum(factorization: Factorization) -> _Fit:
+    alpha = reml.Restricted(factorization).minimum()
+    noise = factorization.penalised_rss(alpha) / factorization.restricted_df()
+    return _Fit(alpha, noise, factorization.solve(alpha))
+
+
+def _minimum(fit: Inference) -> _Fit:
+    return fit.remember("reml", lambda fit: _at_minimum(fit.factorization()))
+
+
+def _unpenalised(fit: Inference) -> Array:
+    """(p,): whether each column varies and has no penalty."""
+    return (fit.model.penalty.prior_variance(fit.moments()) == 0) & (fit.moments().norms > 0)
+
+
+class Mixed(Method):
+    name = "mixed"
+    note = "Mixed-model tests assume that the other coefficients look like normal draws."
+
+    def _points(self, fit: Inference, rows: Rows, dtype: DType, observation: bool) -> Estimate:
+        """A prediction has an unpenalised part, so nothing is freed, and this is the posterior."""
+        return POSTERIOR._points(fit, rows, dtype, observation)
+
+    def _parameters(self, fit: Inference) -> Estimate:
+        library, factorization, (alpha, noise, coef) = (
+            fit.library,
+            fit.factorization(),
+            _minimum(fit),
+        )
+        xp, filter = library.xp, factorization.filter(alpha)
+        variance = fit.parameter_variances(PosteriorCovariance(filter, 1 / alpha, noise))
+        explained = (filter @ factorization.prior()).scaled(1 / alpha)
+        reduction = fit.parameter_variances(PosteriorCovariance(explained, None, noise))
+        first = library.zeros(1) == 0
+        free = xp.concat([first, _unpenalised(fit)])[:, None, None]
+        gain = 1 + xp.where(free, 0.0, variance / safe_divisor(reduction))
+        unit, df = variance * gain, factorization.restricted_df()
+        estimate = Estimate(fit.parameters(coef) * gain, safe_sqrt(noise * unit), df)
+        estimate = self._adjust(fit, estimate).without_rounding_noise(
+            unit, fit.moments(), fit.dtype
+        )
+        return estimate.without(xp.concat([~first, fit.moments().norms == 0]))
+
+    def _adjust(self, fit: Inference, estimate: Estimate) -> Estimate:
+        return estimate
+
+    def joint(self, fit: Inference, hypotheses: Hypotheses) -> JointTest:
+        library, factorization, (alpha, noise, coef) = (
+            fit.library,
+            fit.factorization(),
+            _minimum(fit),
+        )
+        xp, spectrum = library.xp, factorization.spectrum
+        own, invalid = wald.testable(fit, hypotheses, self.with_prior)
+        unpenalised = library.stop_gradient(
+            fit.contrast_coordinates(own.contrasts) * (1 - spectrum.penalised)
+        )
+        own, free = _penalised_first(own, unpenalised)
+        phi = fit.contrast_coordinates(own.contrasts)
+        null, filter = fit.contrast_null_components(own.contrasts, phi), factorization.filter(alpha)
+        variance = filter.apply_to_rows(phi)[0, ...] @ phi.T + null @ null.T / alpha.T[..., None]
+        explained = (filter @ factorization.prior()).scaled(1 / alpha)
+        centre = (own.contrasts @ fit.parameters(coef)[:, 0, :]).T
+        centre, variance, df = self._adjust_joint(fit, own, free, centre, variance)
+        reduction = explained.apply_to_rows(phi)[0, ...] @ phi.T
+        total, rank = _statistic(own, free, centre, variance, reduction)
+        statistic = xp.where(total == 0, 0.0, total / noise) / rank
+        return JointTest(statistic, rank[None, :], df, invalid, library.asarray(False))
+
+    def _adjust_joint(
+        self, fit: Inference, own: Hypotheses, free: Array, centre: Array, variance: Array
+    ) -> tuple[Array, Array, Array]:
+        return centre, variance, fit.factorization().restricted_df()
+
+
+@compiled
+def _penalised_first(own: Hypotheses, unpenalised: Array) -> tuple[Hypotheses, Array]:
+    """The hypotheses rotated so that those with an unpenalised part come last, and a mask of them."""
+    library = library_of(unpenalised)
+    xp, identity = library.xp, library.eye(own.present.shape[0])
+    gram = unpenalised @ unpenalised.T
+    values, vectors = xp.linalg.eigh(
+        gram / safe_divisor(xp.max(gram)) - identity * (1 - own.present)
+    )
+    free = values > 64 * library.eps(values.dtype)
+    return own.combined(vectors.T, library.promote(values > -0.5)), free
+
+
+@compiled
+def _statistic(
+    own: Hypotheses, free: Array, centre: Array, variance: Array, reduction: Array
+) -> tuple[Array, Array]:
+    """(k,) each: σ² q F and q, from the (k, q) posterior means and their (k, q, q) V and D.
+
+    After whitening by V, the hypotheses with an unpenalised part are independent of the rest, and
+    need no correction. For the rest, each eigenvalue d of D is a scalar problem, with V = 1.
+    """
+    library = library_of(centre)
+    xp, identity = library.xp, library.eye(own.present.shape[0])
+    diagonal = xp.linalg.diagonal(variance)[..., None] * 8 * library.eps(centre.dtype)
+    whiten = xp.linalg.inv(xp.linalg.cholesky(variance + identity * (1 - own.present + diagonal)))
+    penalised = own.present * library.promote(~free)
+    mean, gap = (whiten @ x[..., None] for x in (centre, centre - own.value))
+    reduction = penalised[:, None] * (whiten @ reduction @ whiten.mT) * penalised
+    values, vectors = xp.linalg.eigh(reduction)
+    informed = values > library.eps(values.dtype) ** 0.6 * xp.max(values, axis=-1, keepdims=True)
+    scores = (vectors.mT @ (penalised[:, None] * mean))[..., 0]
+    scores = scores + values * (vectors.mT @ (penalised[:, None] * gap))[..., 0]
+    terms = xp.where(informed, scores**2 / safe_divisor(values * (1 + values)), 0.0)
+    total = xp.sum(terms + xp.where(free, gap[..., 0] ** 2, 0.0), axis=-1)
+    return total, xp.sum(library.promote(informed) + library.promote(free), axis=-1)
+
+
+class Adjusted(Mixed):
+    """As `Mixed`, with each unpenalised column adjusted for confounding: see `adjustment`."""
+
+    name = "adjusted"
+    note = f"{Mixed.note} Unpenalised columns are adjusted for confounding."
+
+    def _adjust(self, fit: Inference, estimate: Estimate) -> Estimate:
+        library, numbers = fit.library, fit.model.penalty.free
+        if numbers is None:
+            return estimate
+        xp, rows = library.xp, library.arange(estimate.centre.shape[0]) - 1
+        null = xp.where(
+            fit.is_singular(), xp.take(fit.parameter_null_variances(), numbers + 1), 0.0
+        )
+        centre, variance = adjusted(fit.factorization(), Rows(fit.directions()).at(numbers).X, null)
+        slots = xp.clip(xp.searchsorted(numbers, rows), 0, numbers.shape[0] - 1)
+        own = xp.concat([library.zeros(1) > 0, _unpenalised(fit)])[:, None, None]
+        found = (library.take_rows(x, slots)[:, None, :] for x in (centre, safe_sqrt(variance)))
+        return Estimate(
+            *(
+                xp.where(own, *pair)
+                for pair in zip((*found, estimate.df - 1), estimate, strict=True)
+            )
+        )
+
+    def _adjust_joint(
+        self, fit: Inference, own: Hypotheses, free: Array, centre: Array, variance: Array
+    ) -> tuple[Array, Array, Array]:
+        """Each hypothesis is adjusted alone. For q of them, q times the variance that this adds
+        bounds the added covariance, whatever the correlations."""
+        library, factorization = fit.library, fit.factorization()
+        xp, df = library.xp, factorization.restricted_df()
+        if fit.model.penalty.free is None:
+            return centre, variance, df
+        sizes = xp.abs(own.contrasts[:, 1:]) / safe_divisor(fit.moments().norms)
+        own_part = sizes @ library.promote(_unpenalised(fit))
+        chosen = free & (own_part > library.eps(sizes.dtype) ** 0.5 * xp.sum(sizes, axis=1))
+        phi = fit.contrast_coordinates(own.contrasts)
+        null = fit.contrast_null_components(own.contrasts, phi)
+        new_centre, new_variance = adjusted(factorization, phi, library.row_dots(null, null))
+        new_centre = new_centre + own.contrasts[:, :1] * fit.moments().centre.y_mean
+        added = new_variance.T / safe_divisor(_minimum(fit).noise).T - xp.linalg.diagonal(variance)
+        count = xp.sum(library.promote(chosen))
+        alone = xp.sum(own.present) == 1
+        added = xp.where(chosen & (alone | (added > 0)), count * added, 0.0)
+        variance = variance + library.eye(chosen.shape[0]) * added[..., None]
+        return xp.where(chosen, new_centre.T, centre), variance, df - library.promote(count > 0)
+
+
+MIXED, ADJUSTED = Mixed(), Adjusted()

@@ -1,0 +1,83 @@
+"""The posterior, with the penalty read as a normal prior, averaged over alpha."""
+
+from ...._backend import Array, compiled, library_of
+from ...accuracy import safe_divisor, safe_sqrt
+from ...factorization.factorization import Factorization
+from ...factorization.likelihood import reml_score
+from ...passes.tiles import map_tiles
+from ..fitted import Inference
+from ..variances import PosteriorCovariance
+from . import reml
+from .base import Distribution, LinearMethod
+
+COMPONENTS = 8
+"""The posterior means vary smoothly with alpha, so this many principal components describe them."""
+
+
+class Posterior(LinearMethod):
+    """Each alpha has the weight `exp(−REML) √(Σh² − (Σh)²/m)`, over the filter factors h.
+
+    The centre is the weighted mean of the posterior means. The variance is the weighted mean of
+    the posterior variances, plus the variance of those means.
+    """
+
+    name = "posterior"
+    note = "Posterior intervals read the penalty as a prior; they cover on average only."
+
+    def _distribution(self, fit: Inference) -> Distribution:
+        library, factorization = fit.library, fit.factorization()
+        (k, r), grid = (
+            factorization.spectrum.coordinates.shape,
+            library.call(reml.coarse_grid, factorization),
+        )
+        most = (
+            k
+            if library.is_differentiated(factorization)
+            else library.tile_elements // (reml.NODES * r)
+        )
+        coef, covariance = map_tiles(
+            lambda _, targets: _averaged(factorization.targets(targets), grid),
+            library.zeros(1, 1),
+            k,
+            most,
+        )
+        df = factorization.restricted_df()
+        return Distribution(coef, covariance, df, df)
+
+    def _unit_variances(self, fit: Inference) -> Array:
+        return self.scales(fit) ** 2 / safe_divisor(self.distribution(fit).covariance.noise)
+
+
+@compiled
+def _averaged(factorization: Factorization, grid: Array) -> tuple[Array, PosteriorCovariance]:
+    library, spectrum, m = library_of(grid), factorization.spectrum, factorization.restricted_df()
+    xp = library.xp
+
+    def log_density(alpha: Array) -> Array:
+        filter, complement = factorization.filter(alpha), factorization.complement(alpha)
+        factors = filter.eigenvalues * spectrum.penalised
+        mean = xp.sum(factors, axis=-1) / m
+        variation = (factors - mean[..., None]) ** 2 @ spectrum.penalised + spectrum.df * mean**2
+        return reml.log_reference_prior(variation, filter, complement) - reml_score(
+            factorization, alpha
+        )
+
+    alpha, weights = reml.quadrature(log_density, grid)
+    filter, noise = factorization.filter(alpha), weights * factorization.penalised_rss(alpha) / m
+    means = filter.apply(spectrum.coordinates)
+    deviations = safe_sqrt(weights)[..., None] * (
+        means - xp.sum(weights[..., None] * means, axis=0)
+    )
+    deviations = xp.moveaxis(deviations, 0, 1)
+    gram = library.stop_gradient(deviations @ deviations.mT)
+    components = xp.linalg.eigh(xp.where(xp.isfinite(gram), gram, 0.0))[1][..., -COMPONENTS:]
+    covariance = PosteriorCovariance(
+        filter.scaled(noise).summed(),
+        xp.sum(noise / alpha, axis=0, keepdims=True),
+        xp.sum(noise, axis=0, keepdims=True),
+        (components.mT @ deviations)[None, ...],
+    )
+    return factorization.solve(alpha, weights), covariance
+
+
+POSTERIOR = Posterior()
