@@ -13,6 +13,7 @@ from .core.accuracy import OutOfRangeError
 from .core.fitting.model import Problem
 from .core.fitting.solving import fit_model
 from .core.inference.design import analyse
+from .core.passes.limits import InsufficientMemoryError
 from .core.selection.base import Criterion
 from .core.selection.row_folds import RowFolds
 from .core.selection.search import search
@@ -248,10 +249,9 @@ def _explaining_memory() -> Iterator[None]:
     """Give a cure to an allocation that fails although the checks of size let it through."""
     try:
         yield
+    except InsufficientMemoryError:
+        raise
     except MemoryError as error:
-        # The refusals of this package already end in a cure, after a semicolon.
-        if "; " in str(error):
-            raise
         cause = f" ({error})" if str(error) else ""
         raise MemoryError(
             f"the fit ran out of memory{cause}; use fewer columns, targets or alphas at a time, "

@@ -45,7 +45,7 @@ def outcomes(shape, call, rooms, limit="RLIMIT_AS VmSize"):
     env = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536", "OMP_NUM_THREADS": "1"}
     command = [sys.executable, "-c", PROGRAM, limit, *jobs]
     run = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
-    refusal = r"MemoryError\(.*needs about .* GB free; .*"
+    refusal = r"InsufficientMemoryError\(.*needs about .* GB free; .*"
     return [re.sub(refusal, "refused", line) for line in run.stdout.splitlines()]
 
 

@@ -31,10 +31,14 @@ def _bytes(elements: float, like: object) -> float:
     return elements * float(library.xp.finfo(library.max_float).bits) / 8
 
 
+class InsufficientMemoryError(MemoryError):
+    """A refusal before any allocation. Its message already ends in a cure."""
+
+
 def require_memory(elements: float, like: object, what: str, cure: str) -> None:
     if not fits(elements, like):
         library = library_of(like)
-        raise MemoryError(
+        raise InsufficientMemoryError(
             f"{what} needs about {_bytes(elements, like) / 1e9:,.1f} GB, but {library} has "
             f"{library.memory_beside(like) / 1e9:,.1f} GB free; {cure}"
         )
