@@ -86,6 +86,7 @@ def use(X: Floats, y: Floats, frame: pl.DataFrame, other: SparseOrTensor, kind: 
     rx.RidgeCV(cv="lo")  # arg-type
     model.fit("data.csv")  # arg-type
     model.predict("data.csv")  # arg-type
+    result.predict("data.csv")  # arg-type
     model.coefs_  # attr-defined
     model.coef_.shapes  # attr-defined
     model.result_.coef  # attr-defined

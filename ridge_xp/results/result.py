@@ -1,5 +1,7 @@
 """`RidgeResult`: predictions and inference."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._backend import Array, DType
@@ -11,7 +13,9 @@ from ..core.inference.wald import Hypotheses
 from ..core.passes.limits import require_memory
 from ..inputs.arguments.hypotheses import read_hypotheses
 from ..inputs.arguments.options import choice, flag, probability
+from ..inputs.arguments.scoring import ScoringLike
 from ..inputs.rows.data import Data, ignore_unused, new_data, require_finite_rows
+from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.arrays import parameter
 from ..inputs.values.frames import as_frame
 from ..inputs.values.names import by_name, feature_axis, target_axis
@@ -227,7 +231,7 @@ class RidgeResult(Fitted):
 
     @by_partition
     @numeric
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: RowsLike) -> Array:
         """(rows, targets). The columns of a data frame are matched by name.
 
         A series or a dict of numbers that names the features is one row.
@@ -237,7 +241,9 @@ class RidgeResult(Fitted):
 
     @by_partition
     @numeric
-    def predict_variance(self, X: Any, kind: Kind = "mean", *, sample_weight: Any = None) -> Array:
+    def predict_variance(
+        self, X: RowsLike, kind: Kind = "mean", *, sample_weight: ArrayLike | float | None = None
+    ) -> Array:
         """The variance of the estimated `"mean"` at each row, or of the error in predicting a
         future `"observation"` of the given weight, by default the mean training weight.
         It leaves out the shrinkage bias."""
@@ -252,12 +258,12 @@ class RidgeResult(Fitted):
     @numeric
     def predict_interval(
         self,
-        X: Any,
+        X: RowsLike,
         level: float = 0.95,
         kind: Kind = "observation",
         *,
         method: MethodName = "auto",
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | float | None = None,
     ) -> Array:
         """(rows, targets, 2): bounds for a future `"observation"`, or for the `"mean"` response.
 
@@ -272,14 +278,19 @@ class RidgeResult(Fitted):
 
     @by_partition
     @numeric
-    def leverage(self, X: Any, *, sample_weight: Any = None) -> Array:
+    def leverage(self, X: RowsLike, *, sample_weight: ArrayLike | float | None = None) -> Array:
         """`w z'(G + αF)⁻¹z` for each row: on the training rows and weights, H's diagonal."""
         data = ignore_unused(self._new_data(X, None, sample_weight))
         return self._by_row(self._inference.leverage(data.rows, data.dtype), data)
 
     @numeric
     def score_targets(
-        self, X: Any, y: Any, scoring: Any = "r2", *, sample_weight: Any = None
+        self,
+        X: RowsLike,
+        y: ArrayLike,
+        scoring: ScoringLike = "r2",
+        *,
+        sample_weight: ArrayLike | float | None = None,
     ) -> Array:
         """For each target: `"r2"`, `"correlation"`, `"mse"`, or a scikit-learn scorer's."""
         return score_targets(self, X, y, scoring, sample_weight)
