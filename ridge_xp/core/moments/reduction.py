@@ -53,8 +53,11 @@ def compact(moments: FactoredMoments) -> FactoredMoments:
     """The same moments with no more rows than columns in their Gram factor."""
     if moments.gram_factor.shape[0] <= moments.n_features:
         return moments
-    small = reduce_rows(Rows(moments.gram_factor, moments.rhs), moments.rhs.dtype, False).moments
-    rank = library_of(small).xp.minimum(small.rank, moments.rank)
+    library, rows = library_of(moments), Rows(moments.gram_factor, moments.rhs)
+    origins = Origins.near_means(rows, moments.rhs.dtype, False)
+    origins = origins._replace(rounding=library.stop_gradient(moments).rounding)
+    small = reduce_sums(origins, origins.sum_products(rows), lambda: rows).moments
+    rank = library.xp.minimum(small.rank, moments.rank)
     return moments.with_problem(small.gram_factor, small.rhs, small)._replace(rank=rank)
 
 
@@ -114,6 +117,7 @@ def _reduce_sums(
         if can_promote or (parent is not None and not library.known(all_vary)):
             return _summed_again(rows(), origins.intercept, exact_rss).moments
         rounding = first.moments._replace(norms=first.scales).rounding
+        rounding = rounding if origins.rounding is None else origins.rounding
         refined = refine_weak_directions(
             rows(), centre, first.gram, first.xty, first.scales, rounding
         )

@@ -54,6 +54,8 @@ class Origins(NamedTuple):
     y: Array
     """(k,)"""
     intercept: bool
+    rounding: Array | None = None
+    """(p,): for columns computed from other data, `FactoredMoments.rounding` of that data"""
 
     @classmethod
     def near_means(cls, rows: Rows, dtype: DType, intercept: bool, leeway: float = 1) -> "Origins":
