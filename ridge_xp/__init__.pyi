@@ -1,4 +1,5 @@
 from . import plot as plot
+from .core.factorization.likelihood import VarianceComponents as VarianceComponents
 from .estimators import Ridge as Ridge
 from .estimators import RidgeCV as RidgeCV
 from .functions import GridEdgeWarning as GridEdgeWarning

@@ -191,6 +191,14 @@ class Exact:
             weights @ noises,
         )
 
+    def posterior_observation_df(self):
+        alphas, weights = self.alpha_weights()
+        gram = real(self.Z).T * real(self.w) @ real(self.Z)
+        fits = [self.bayes(alpha) for alpha in alphas]
+        errors = np.array([noise / (self.n - np.sum(A * gram)) for _, A, noise, _ in fits])
+        spread = weights @ (errors / (weights @ errors) - 1) ** 2
+        return 1 / (1 / fits[0][3] + min(spread / 2, 1 / 15))
+
     def mixed(self):
         """Centres, scales and m, from a fit in which each coefficient in turn has no penalty."""
         alpha, f = self.reml_alpha(), real(self.f)
@@ -237,11 +245,9 @@ class Exact:
         C = np.eye(len(coef)) if X is None else real(self.design(X))
         centre, ridge = C @ coef, C @ self.coef
         variance = np.einsum("ij,jk,ik->i", C, covariance, C) + noise / weight
-        if (
-            np.any(np.isfinite(weight))
-            and errors.get("error_cov") is not None
-            and method != "posterior"
-        ):
+        if np.any(np.isfinite(weight)) and method == "posterior":
+            df = self.posterior_observation_df()
+        elif np.any(np.isfinite(weight)) and errors.get("error_cov") is not None:
             df = self.rule(method)[2]
         scale = np.sqrt(variance)
         half = stats.t.ppf((1 + level) / 2, df) * scale

@@ -33,7 +33,7 @@ def coefficients(
     fit, _, _ = read_result(result, target)
     level, names, values = read_level(level), fit.feature_names, host(fit.coefficients)
     shown = read_features(features, names, np.abs(values), MOST_SHOWN)
-    values, bounds = values[shown], host(fit.confidence_intervals(1 - level, method=method))[shown]
+    values, bounds = values[shown], host(fit.confidence_intervals(level=level, method=method))[shown]
     rows, bounded = np.arange(len(shown)), ~np.isnan(bounds).any(axis=1)
 
     ax = drawing.axes(ax, height=1 + INCHES_A_ROW * len(shown))

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._backend import Array, HostArray
+from ..core.factorization.likelihood import VarianceComponents, variance_components
 from ..core.selection.base import Criterion
 from ..core.selection.criteria import CRITERIA
 from ..core.selection.search import Search, curves
@@ -71,6 +72,21 @@ class Selection(Record):
             "best", RidgeResult(self._state.model, self._layout.best)
         )
         return best
+
+    @property
+    @numeric
+    def variance_components(self) -> VarianceComponents:
+        """After `cv="reml"`: the variances of the noise and of the coefficients, by target.
+
+        `best.mse` is not the noise variance of this model: it also holds the shrinkage bias.
+        """
+        if self._layout.criterion != "reml":
+            raise ValueError(
+                f"variance_components are estimated by REML, but this alpha was chosen by "
+                f'{self._layout.criterion}; pass cv="reml" to select'
+            )
+        found = variance_components(self.best._inference.factorization(), self._state.model.alpha)
+        return VarianceComponents(*(self._by_target(values[0, :]) for values in found))
 
     def to_backend(self, backend: str) -> Self:
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`."""

@@ -1,4 +1,4 @@
-"""A small, seeded run of `benchmarks.coverage`: the intervals keep their promises."""
+"""A small, seeded run of `benchmarks.coverage`: the default intervals keep their promises."""
 
 from functools import cache
 
@@ -6,55 +6,55 @@ import numpy as np
 import pytest
 
 import ridge_xp as rx
-from benchmarks.coverage import ALPHAS, DESIGNS, HARD_DESIGNS, report, study
+from benchmarks.coverage import ALTERNATIVES, DESIGNS, study, table
 
-REPLICATES = 2000
-# Three standard errors of one simulated rate, at 5% and at 2.5%.
-NOISE_AT_95, NOISE_AT_98 = (3 * np.sqrt(q * (1 - q) / REPLICATES) for q in (0.05, 0.025))
-TOO_LARGE = ALPHAS.index("too large")
+DRAWS, REPLICATES = 4, 500
+# Three standard errors of one rate, simulated over all draws.
+NOISE = 3 * np.sqrt(0.05 * 0.95 / (DRAWS * REPLICATES))
 
-INDEPENDENT = ["collinear", "n close to p", "n = p + 2", "heteroskedastic"]
-WIDE = [name for name, design in DESIGNS.items() if design.is_wide]
+EXACT = ["Collinear columns", "n near p, weak signal", "n near p", "n near p, strong signal"]
+ROBUST = [name for name, design in DESIGNS.items() if design.cov_type != "classic"]
+WIDE = [name for name, design in DESIGNS.items() if design.is_wide and design.p <= 250]
 
 
 @cache
-def outcome(name):
-    design = (DESIGNS | HARD_DESIGNS)[name]
-    # A promise on average over coefficients needs several draws of them, and few replicates.
-    draws, replicates = (5, 100) if design.is_wide else (1, REPLICATES)
-    return study(design, draws, replicates)
+def rates(name):
+    design = DESIGNS[name]
+    return study(design, 1, 200) if design.has_treatment and design.is_wide else study(design, 4)
 
 
-def default(name):
-    return outcome(name).methods["auto"]
+@pytest.mark.parametrize("alpha", [1e-3, 1.0, 1e4])
+@pytest.mark.parametrize("name", EXACT)
+def test_classic_tests_are_exact_at_every_alpha(name, alpha):
+    found = study(DESIGNS[name], DRAWS, REPLICATES, alpha=alpha)
+    assert 0.95 - NOISE <= found.covered.mean() <= 0.98 + NOISE
+    assert found.rejected.mean() == pytest.approx(0.05, abs=NOISE)
+    assert found.jointly_rejected.mean() == pytest.approx(0.05, abs=NOISE)
 
 
-@pytest.mark.parametrize("name", INDEPENDENT)
-def test_default_covers_each_coefficient_at_every_alpha(name):
-    covered = default(name).coefficients
-    assert covered.min() >= 0.95 - NOISE_AT_95
-    assert covered.max() <= 0.98 + NOISE_AT_98
-    assert covered.mean(axis=1).max() <= 0.98
+@pytest.mark.parametrize("name", EXACT)
+def test_future_observations_are_covered_at_any_signal_strength(name):
+    assert rates(name).observations.mean() >= 0.93 - NOISE
 
 
-@pytest.mark.parametrize("name", INDEPENDENT)
-def test_true_zeros_are_rejected_at_the_nominal_rate(name):
-    np.testing.assert_allclose(default(name).rejections, 0.05, atol=NOISE_AT_95)
-    np.testing.assert_allclose(outcome(name).wald, 0.05, atol=NOISE_AT_95)
-
-
-@pytest.mark.parametrize("name", INDEPENDENT)
-def test_debiased_predictions_cover_at_every_alpha(name):
-    rates = outcome(name).methods["debiased"]
-    assert rates.means.mean(axis=1).min() >= 0.935
-    assert rates.observations.mean(axis=1).min() >= 0.935
+@pytest.mark.parametrize("name", ROBUST)
+def test_robust_tests_keep_their_level(name):
+    assert rates(name).covered.mean() >= 0.94 - NOISE
+    assert rates(name).jointly_rejected.mean() <= 0.06 + NOISE
 
 
 @pytest.mark.parametrize("name", WIDE)
-def test_wide_designs_are_covered_on_average_at_every_alpha(name):
-    rates = default(name)
-    for covered in (rates.coefficients, rates.means, rates.observations):
-        assert covered.mean(axis=1).min() >= 0.90
+def test_wide_designs_cover_their_nonzero_coefficients_and_their_treatment(name):
+    assert rates(name).covered.mean() >= 0.93 - NOISE
+    assert rates(name).rejected.mean() <= 0.07
+
+
+def test_wide_tests_have_power():
+    assert rates("Wide, 5 nonzero").power.mean() > 0.75
+
+
+def test_repeated_rows_do_not_inflate_a_joint_test():
+    assert rates("Wide, each row twice").jointly_rejected.mean() <= 0.07 + NOISE
 
 
 def test_wide_designs_are_covered_at_the_training_rows():
@@ -66,22 +66,12 @@ def test_wide_designs_are_covered_at_the_training_rows():
     assert np.mean((bounds[..., 0] < future) & (future < bounds[..., 1])) >= 0.90
 
 
-def test_cluster_errors_recover_most_of_the_coverage():
-    """Short of 95%: with 50 clusters the sandwich is still too small, as in least squares."""
-    assert default("clustered, classic").coefficients[:TOO_LARGE].mean() < 0.80
-    assert default("clustered").coefficients.mean(axis=1).min() >= 0.91
+@pytest.mark.parametrize(("name", "options", "method"), ALTERNATIVES)
+def test_the_study_notices_a_method_that_falls_short(name, options, method):
+    assert study(DESIGNS[name], 1, method=method, **options).covered.mean() < 0.94
 
 
-@pytest.mark.parametrize("name", DESIGNS)
-def test_textbook_intervals_fail_under_heavy_shrinkage(name):
-    """The study would notice an interval that ignores the bias."""
-    assert outcome(name).methods["textbook"].coefficients[TOO_LARGE].mean() < 0.5
-
-
-def test_report_has_a_row_for_each_design_and_alpha():
-    outcomes = {name: outcome(name) for name in ("collinear", "wide")}
-    text = report(outcomes, {"wide, sparse": outcome("wide, sparse")})
-    tables = [block.splitlines() for block in text.split("\n\n") if block.startswith("|")]
-    assert [len(lines) - 2 for lines in tables] == [6, 6, 6, 1]
-    assert all(len({line.count("|") for line in lines}) == 1 for lines in tables)
-    assert "nan" not in text
+def test_the_table_has_a_row_for_each_design():
+    lines = table(["Design"], [(name, rates(name)) for name in EXACT]).splitlines()
+    assert len(lines) == 2 + len(EXACT)
+    assert {line.count("|") for line in lines} == {8}

@@ -134,3 +134,42 @@ def test_constant_columns_and_targets_in_wide_data():
     assert np.isfinite(found.predict_interval(np.c_[X, np.zeros(10)])).all()
     copied = rx.fit(np.c_[X[:, 0], X], Y[:, 0], penalty_factor=np.arange(15) > 1).p_values()
     np.testing.assert_array_equal(np.isnan(copied), np.arange(15) < 2)
+
+
+def genotypes():
+    rng = np.random.RandomState(0)
+    X = rng.binomial(2, 0.3, (60, 150))
+    return X, X @ rng.normal(scale=0.15, size=150) + rng.normal(size=60)
+
+
+# From glimix-core 3.1.14: `LMM(restricted=True)` on the centred genotypes, then `fast_scan`.
+GLIMIX_COEFFICIENT, GLIMIX_NOISE = 0.014843628293369339, 0.9730654324130651
+GLIMIX_EFFECTS = [-0.3300187449719799, -0.0593741447631854, 0.3217929941622656, 0.2343614268907317]
+GLIMIX_ERRORS = np.array([0.31241387, 0.26242818, 0.31455462, 0.31022441])
+
+
+def test_mixed_estimates_match_glimix():
+    """Its scan also leaves the tested column among the random ones, which adds that variance."""
+    table = rx.fit(*genotypes()).coef_table()[1:5]
+    np.testing.assert_allclose(table.estimate, GLIMIX_EFFECTS, rtol=1e-5)
+    variances = table.estimate_std_error**2 + GLIMIX_COEFFICIENT
+    np.testing.assert_allclose(variances, GLIMIX_ERRORS**2, rtol=1e-4)
+
+
+def test_variance_components_match_glimix(xp):
+    X, y = genotypes()
+    alphas = GLIMIX_NOISE / GLIMIX_COEFFICIENT * np.array([0.5, 1, 2])
+    found = rx.select(xp(1.0 * X), xp(y), alphas, cv="reml").variance_components
+    explained = GLIMIX_COEFFICIENT * X.var(axis=0, ddof=1).sum()
+    expected = GLIMIX_NOISE, GLIMIX_COEFFICIENT, explained / (explained + GLIMIX_NOISE)
+    for actual, value in zip(found, expected, strict=True):
+        xp.close(actual, value, max(xp.tolerance, 1e-5))
+
+
+def test_variance_components_by_target_need_reml():
+    X, y = genotypes()
+    both = rx.select(X, np.c_[y, 3 * y], cv="reml", alpha_per_target=True).variance_components
+    alone = rx.select(X, y, cv="reml").variance_components
+    np.testing.assert_allclose(both, np.array(alone)[:, None] * [[1, 9], [1, 9], [1, 1]])
+    with pytest.raises(ValueError, match='pass cv="reml"'):
+        _ = rx.select(X, y).variance_components

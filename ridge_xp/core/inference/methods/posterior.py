@@ -12,6 +12,9 @@ from .base import Distribution, LinearMethod
 
 COMPONENTS = 8
 """The posterior means vary smoothly with alpha, so this many principal components describe them."""
+LEAST_DF = 15
+"""What not knowing alpha can leave. The averaged variance already holds the long tail of the
+posterior, and simulations with fewer degrees of freedom cover nearly always."""
 
 
 class Posterior(LinearMethod):
@@ -19,6 +22,9 @@ class Posterior(LinearMethod):
 
     The centre is the weighted mean of the posterior means. The variance is the weighted mean of
     the posterior variances, plus the variance of those means.
+
+    A future observation has Satterthwaite's `1/ν = 1/m + min(c²/2, 1/LEAST_DF)`, where c is the
+    coefficient of variation over alpha of a typical squared error, `(RSS + α b'Fb) / (n − edf)`.
     """
 
     name = "posterior"
@@ -35,21 +41,22 @@ class Posterior(LinearMethod):
             if library.is_differentiated(factorization)
             else library.tile_elements // (reml.NODES * r)
         )
-        coef, covariance = map_tiles(
+        coef, covariance, point_df = map_tiles(
             lambda _, targets: _averaged(factorization.targets(targets), grid),
             library.zeros(1, 1),
             k,
             most,
         )
-        df = factorization.restricted_df()
-        return Distribution(coef, covariance, df, df)
+        return Distribution(coef, covariance, factorization.restricted_df(), point_df)
 
     def _unit_variances(self, fit: Inference) -> Array:
         return self.scales(fit) ** 2 / safe_divisor(self.distribution(fit).covariance.noise)
 
 
 @compiled
-def _averaged(factorization: Factorization, grid: Array) -> tuple[Array, PosteriorCovariance]:
+def _averaged(
+    factorization: Factorization, grid: Array
+) -> tuple[Array, PosteriorCovariance, Array]:
     library, spectrum, m = library_of(grid), factorization.spectrum, factorization.restricted_df()
     xp = library.xp
 
@@ -77,7 +84,12 @@ def _averaged(factorization: Factorization, grid: Array) -> tuple[Array, Posteri
         xp.sum(noise, axis=0, keepdims=True),
         (components.mT @ deviations)[None, ...],
     )
-    return factorization.solve(alpha, weights), covariance
+    shrunk = library.row_dots(factorization.complement(alpha).eigenvalues, spectrum.penalised)
+    error = factorization.penalised_rss(alpha) / safe_divisor(spectrum.df + shrunk)
+    error = error / safe_divisor(xp.sum(weights * error, axis=0))
+    spread = xp.sum(weights * (error - 1) ** 2, axis=0, keepdims=True)
+    df = 1 / (1 / m + xp.clip(spread / 2, None, 1 / LEAST_DF))
+    return factorization.solve(alpha, weights), covariance, df
 
 
 POSTERIOR = Posterior()
