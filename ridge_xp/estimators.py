@@ -271,10 +271,12 @@ class _Regressor(_Estimator):
     ) -> float:
         """R², averaged over targets. With a formula, y may be left out."""
         _require_width(self, X)
+        targets: Any = y
+        weight: Any = sample_weight
         if (formula := self._trained.formula) is not None:
-            sample_weight = column_or(sample_weight, "sample_weight", X)
-            y = formula.targets(X, y, sample_weight, scoring=True)
-        scores = self.result_.score_targets(X, y, sample_weight=sample_weight)
+            weight = column_or(sample_weight, "sample_weight", X)
+            targets = formula.targets(X, y, weight, scoring=True)
+        scores = self.result_.score_targets(X, targets, sample_weight=weight)
         return float(self.result_._library.to_host(scores).mean())
 
     def to_backend(self, backend: str) -> Self:

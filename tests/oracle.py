@@ -169,7 +169,7 @@ class Exact:
         return alphas[weights > 1e-9], weights[weights > 1e-9] / weights.sum()
 
     def bayes(self, alpha, Z=None, f=None, response=None):
-        """The posterior mean, A⁻¹, the noise variance and m, in float64, by generalised least squares."""
+        """The posterior mean, A⁻¹, the noise variance and m, by least squares in float64."""
         Z, f = real(self.Z) if Z is None else Z, real(self.f) if f is None else f
         root, free = np.sqrt(real(self.w)), f == 0
         y = root * (real(self.y) if response is None else response)

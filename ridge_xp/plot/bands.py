@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .._backend import HostArray
+from ..core.inference.methods.auto import MethodName
 from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.frames import require_same_index
+from ..results.result import Kind
 from . import drawing
 from .reading import (
     ResultLike,
@@ -23,7 +25,10 @@ from .reading import (
     read_rows,
 )
 
-BANDS = (("observation", "a new observation", 0.15), ("mean", "the mean", 0.35))
+BANDS: tuple[tuple[Kind, str, float], ...] = (
+    ("observation", "a new observation", 0.15),
+    ("mean", "the mean", 0.35),
+)
 
 
 def predictions(
@@ -33,7 +38,7 @@ def predictions(
     *,
     against: str | int | ArrayLike | None = None,
     level: float = 0.95,
-    method: str = "auto",
+    method: MethodName = "auto",
     sample_weight: ArrayLike | float | None = None,
     target: int | None = None,
     ax: Axes | None = None,

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..core.inference.methods.auto import MethodName
 from ..inputs.values.array_like import ArrayLike
 from . import drawing
 from .reading import ResultLike, host, read_features, read_level, read_result
@@ -19,7 +20,7 @@ def coefficients(
     result: ResultLike,
     *,
     level: float = 0.95,
-    method: str = "auto",
+    method: MethodName = "auto",
     features: str | int | Iterable[str | int] | ArrayLike | None = None,
     target: int | None = None,
     ax: Axes | None = None,
@@ -33,7 +34,8 @@ def coefficients(
     fit, _, _ = read_result(result, target)
     level, names, values = read_level(level), fit.feature_names, host(fit.coefficients)
     shown = read_features(features, names, np.abs(values), MOST_SHOWN)
-    values, bounds = values[shown], host(fit.confidence_intervals(level=level, method=method))[shown]
+    values = values[shown]
+    bounds = host(fit.confidence_intervals(level=level, method=method))[shown]
     rows, bounded = np.arange(len(shown)), ~np.isnan(bounds).any(axis=1)
 
     ax = drawing.axes(ax, height=1 + INCHES_A_ROW * len(shown))

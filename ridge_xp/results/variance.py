@@ -45,9 +45,7 @@ class VarianceAnalysis(Record):
             raise ValueError(f"d has shape {tuple(values.shape)}; pass a list of eigenvalues")
         dtype = found[0] and float_type(d)
         single = dtype is not None and dtype == library_of(d).xp.float32
-        return cls._build(
-            Design(values, None, None, None, None), alpha, sigma2, Header(False, single)
-        )
+        return cls._build(Design.of(values), alpha, sigma2, Header(False, single))
 
     @classmethod
     def _build(cls, state: Design, alpha: Any, sigma2: Any, header: Header) -> Self:

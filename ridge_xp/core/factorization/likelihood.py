@@ -32,7 +32,7 @@ class VarianceComponents(NamedTuple):
     coefficient: Array
     """`noise / α`: the variance of a coefficient whose penalty factor is 1"""
     share: Array
-    """The part of the variance of y, beyond the unpenalised terms, that the coefficients explain."""
+    """The share of y's variance, beyond the unpenalised terms, that the coefficients explain."""
 
 
 @compiled

@@ -25,9 +25,17 @@ class Design(NamedTuple):
     """(a, 1)"""
     sigma2: Array
 
+    @classmethod
+    def of(
+        cls, eigenvalues: Array, directions: Array | None = None, left: Array | None = None
+    ) -> "Design":
+        """With alpha and σ² yet to be filled in."""
+        zero = library_of(eigenvalues).zeros()
+        return cls(eigenvalues, directions, left, zero, zero)
+
 
 def analyse(rows: Rows, dtype: DType) -> Design:
-    """The eigendecomposition of X'X, with alpha and σ² yet to be filled in."""
+    """The eigendecomposition of X'X."""
     library = library_of(rows)
     xp = library.xp
     reason = (
@@ -52,12 +60,7 @@ def analyse(rows: Rows, dtype: DType) -> Design:
         p, r = vectors.shape
         null = xp.concat([xp.linalg.qr(vectors[:r, :])[0], library.zeros(p - r, r)])
         vectors = xp.where(values > 0, vectors, null)
-    return Design(
-        values if ok is None else xp.where(ok, values, xp.nan),
-        vectors,
-        left,
-        *[library.zeros()] * 2,
-    )
+    return Design.of(values if ok is None else xp.where(ok, values, xp.nan), vectors, left)
 
 
 def _project(block: Rows, basis: Array) -> Array:

@@ -28,7 +28,8 @@ class Estimate(NamedTuple):
         if untestable is None:
             return self
         xp, mask = library_of(self).xp, untestable[:, None, None]
-        return Estimate(*(xp.where(mask, xp.nan, x) for x in self[:2]), self.df)
+        centre, scale = (xp.where(mask, xp.nan, x) for x in (self.centre, self.scale))
+        return Estimate(centre, scale, self.df)
 
     @compiled
     def without_rounding_noise(

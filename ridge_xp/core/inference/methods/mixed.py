@@ -45,7 +45,9 @@ def _minimum(fit: Inference) -> _Fit:
 
 def _unpenalised(fit: Inference) -> Array:
     """(p,): whether each column varies and has no penalty."""
-    return (fit.model.penalty.prior_variance(fit.moments()) == 0) & (fit.moments().norms > 0)
+    moments = fit.moments()
+    mask: Array = (fit.model.penalty.prior_variance(moments) == 0) & (moments.norms > 0)
+    return mask
 
 
 class Mixed(Method):
@@ -110,7 +112,7 @@ class Mixed(Method):
 
 @compiled
 def _penalised_first(own: Hypotheses, unpenalised: Array) -> tuple[Hypotheses, Array]:
-    """The hypotheses rotated so that those with an unpenalised part come last, and a mask of them."""
+    """The hypotheses rotated to put those with an unpenalised part last, and a mask of those."""
     library = library_of(unpenalised)
     xp, identity = library.xp, library.eye(own.present.shape[0])
     gram = unpenalised @ unpenalised.T
