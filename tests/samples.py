@@ -5,6 +5,8 @@ from itertools import pairwise
 import numpy as np
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, TimeSeriesSplit
 
+from ridge_xp.core.inference.methods.base import UnsupportedError
+
 X = np.array(
     [[1, 2, 0], [2, 1, 1], [3, 4, 0], [4, 3, 2], [5, 7, 1], [6, 5, 3], [7, 9, 1], [8, 6, 4]], float
 )
@@ -57,11 +59,21 @@ def on(xp, options):
 SHAPES = ["tall", "wide", "weighted", "weighted-wide"]
 
 
+def method_for(result):
+    """The default, except for wide data with a robust covariance, which it refuses to test."""
+    try:
+        result.t_statistics()
+    except UnsupportedError:
+        return "textbook"
+    return "auto"
+
+
 def answers(result, X):
     """Numbers that between them use every part of a fit."""
     values = [result.coefficients, result.intercept, result.edf, result.mse, result.r_squared]
-    values += [result.standard_errors(), result.confidence_intervals(), result.predict(X)]
-    return [*values, result.predict_interval(X)]
+    method = method_for(result)
+    values += [result.standard_errors(), result.confidence_intervals(method=method)]
+    return [*values, result.predict(X), result.predict_interval(X, method=method)]
 
 
 def assert_same(found, expected, tolerance=1e-8):

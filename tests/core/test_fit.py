@@ -123,7 +123,7 @@ def test_a_constant_column_gets_zero(xp, options, alpha):
     xp.close(result.coefficients, [*exact.coef[1:], 0])
     xp.close(result.edf, exact.edf)
     assert xp.host(result.coefficients)[3] == xp.host(result.standard_errors())[3] == 0
-    assert xp.host(result.p_values())[3] == 1
+    assert np.isnan(xp.host(result.p_values())[3])
 
 
 def test_a_constant_target(xp):

@@ -54,7 +54,7 @@ def test_any_holder_gives_the_same_result(hold):
         np.testing.assert_allclose(found.scores, clean.scores)
         np.testing.assert_allclose(found.best.residuals, clean.best.residuals)
         np.testing.assert_allclose(
-            found.best.predict_interval(hold(design)), clean.best.predict_interval(design)
+            found.best.predict_variance(hold(design)), clean.best.predict_variance(design)
         )
 
 
@@ -240,8 +240,8 @@ BAD_QUESTIONS = [
     (lambda r: r.wald_test("age"), "not a feature"),
     (lambda r: r.to_backend("tensorflow"), "backend is 'tensorflow'"),
     (lambda r: r.to_backend("jax"), "would be truncated"),
-    (lambda _: rx.fit(W, v).p_values(method="debiased"), "method='posterior'"),
-    (lambda _: rx.fit(W, v).wald_test(np.ones(7)), "more rows than columns"),
+    (lambda _: rx.fit(W, v).p_values(method="debiased"), "method='auto'"),
+    (lambda _: rx.fit(W, v).wald_test(np.ones(7), method="debiased"), "more rows than columns"),
     (lambda _: rx.fit(X, y, fit_intercept=False).p_values(True), "no intercept"),
     (lambda _: rx.fit(X, y, cov_type="CR1", clusters=w > 1).wald_test(np.eye(3)), "singular"),
 ]

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from samples import W, answers, assert_same, v
+from samples import W, answers, assert_same, method_for, v
 from saved import FORMAT_1, parts, reloaded
 from scipy import sparse
 from sklearn.model_selection import LeaveOneOut, PredefinedSplit
@@ -123,8 +123,8 @@ def hard(kind, X, w):
 
 def inference(model, X):
     beta = 1 / np.linalg.norm(X, axis=0)
-    more = [model.p_values(), model.leverage(X), (beta + model.bias(beta)) @ X.T]
-    return [*answers(model, X), *more]
+    more = [model.leverage(X), (beta + model.bias(beta)) @ X.T]
+    return [*answers(model, X), model.p_values(method=method_for(model)), *more]
 
 
 @pytest.mark.parametrize("kind", ["units", "mean", "collinear", "singular", "outlier", "weights"])
