@@ -19,7 +19,7 @@ from .functions import TrainingData
 from .inputs.arguments.covariances import CovType
 from .inputs.arguments.scoring import ScoringLike
 from .inputs.arguments.splits import CVLike
-from .inputs.formulas import Formula, column_or, read_formula
+from .inputs.formulas import Formula, column_or, names_columns, read_formula
 from .inputs.rows.data import MODEL_OPTIONS, ROW_OPTIONS, require_width
 from .inputs.rows.placement import Backend
 from .inputs.values.array_like import ArrayLike, Numbers, RowsLike
@@ -203,7 +203,7 @@ class _Regressor(_Estimator):
         The model keeps the formula as `formula`, and those names as `row_data`, for later fits.
         """
         rows = {name: options.pop(name, None) for name in ROW_OPTIONS}
-        named = {name: x for name, x in rows.items() if isinstance(x, str)}
+        named = {name: x for name, x in rows.items() if names_columns(x, name)}
         model = cls(**{"formula": formula, "row_data": named or None} | options).fit(data, **rows)
         if not model.result_.fit_intercept and options.get("fit_intercept"):
             raise ValueError("fit_intercept is True but formula removes the intercept; drop either")

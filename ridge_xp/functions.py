@@ -96,9 +96,10 @@ def fit(
         Penalise as if each column had variance 1. Coefficients stay in your units.
     solver : "auto", "cholesky", "svd" or "cg"
         "auto" takes the fastest that is accurate.
-    cov_type : "classic", "HC0", "HC1", "HC2", "HC3", "cluster" or "HAC"
+    cov_type : "classic", "HC0", "HC1", "HC2", "HC3", "cluster", "CR1" or "HAC"
+        "cluster" is the jackknife over clusters, and "HAC" that over blocks of periods.
     max_lag : int
-        For "HAC", which treats the rows as one series.
+        Makes "HAC" Newey-West, or with `time` Driscoll-Kraay.
     sigma2 : float or (n_targets,)
         A known noise variance, in place of the estimate.
     keep_residuals : bool or None
@@ -111,8 +112,8 @@ def fit(
         Precisions: the variance of row i is σ² / wᵢ. 0 drops a row.
     groups : (n_samples,) labels
         Rows that cross-validation keeps together, and the default `clusters`.
-    clusters : (n_samples,) labels
-        For `cov_type="cluster"`.
+    clusters : (n_samples,) labels, or two columns of them
+        For `cov_type="cluster"` or `"CR1"`. Two columns cluster two ways.
     time : (n_samples,) labels
         Each row's period, for `cov_type="HAC"` on a panel or on rows out of order.
     error_cov : (n_samples, n_samples) or (n_samples,)

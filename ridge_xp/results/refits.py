@@ -13,6 +13,7 @@ from ..inputs.arguments.scoring import Scorer
 from ..inputs.rows.data import LABEL_OPTIONS, MODEL_OPTIONS, Options
 from ..inputs.rows.given import Given, on_host, take
 from ..inputs.values.arrays import as_array
+from ..inputs.values.labels import by_row
 from .result import RidgeResult
 from .scores import score_models
 
@@ -49,6 +50,7 @@ def refits(
 def _by_row(options: Options, given: Given, index: Indices) -> dict[str, Any]:
     """The per-row arguments for some of the rows."""
     whole = {name: getattr(options, name) for name in LABEL_OPTIONS}
+    whole["clusters"] = by_row(options.clusters, "clusters")
     whole["sample_weight"] = given.weights()
     own = {name: take(value, index) for name, value in whole.items() if value is not None}
     if options.error_cov is not None:

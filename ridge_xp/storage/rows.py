@@ -207,6 +207,9 @@ def _meat(meat: Meat) -> Meat:
 
     M itself is never formed, since the squares of those scores would swamp the rest.
     """
+    if meat.crossed:
+        first, second, both = map(_meat, (meat._replace(crossed=None), *meat.crossed))
+        return first._replace(crossed=(second, both))
     if meat.factor is None:
         return meat
     a, k, m, r = meat.factor.shape

@@ -135,7 +135,9 @@ SCHEMA: dict[type, Entry] = {
         df="df: () or q",
         unsupported="unsupported: _ r",
     ),
-    Meat: Entry("meat", matrix="matrix: a|1 k|1 r r", factor="factor: a|1 k|1 _ r"),
+    Meat: Entry(
+        "meat", matrix="matrix: a|1 k|1 r r", factor="factor: a|1 k|1 _ r", crossed="crossed"
+    ),
     Layout: Entry(
         "result_layout",
         header="header",

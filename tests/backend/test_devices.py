@@ -105,7 +105,7 @@ def test_long_float32_sums_by_label_can_be_sharded_and_differentiated():
     clusters = np.maximum(rng.integers(-20, 9, size=12_000), 0)
 
     def error(alpha, X, y):
-        return rx.fit(X, y, alpha, cov_type="cluster", clusters=clusters).standard_errors()[0]
+        return rx.fit(X, y, alpha, cov_type="CR1", clusters=clusters).standard_errors()[0]
 
     rows = jax.NamedSharding(
         jax.make_mesh((4,), ("rows",), devices=jax.devices("cpu")), jax.P("rows")

@@ -137,7 +137,7 @@ def test_other_scores(options):
         ("orthogonal", {"cov_type": "HC2"}),
         ("wide", {"cov_type": "HC3"}),
         ("tall", {"cov_type": "HAC", "max_lag": 2}),
-        ("tall", {"cov_type": "cluster", "clusters": np.arange(16) % 5}),
+        ("tall", {"cov_type": "CR1", "clusters": np.arange(16) % 5}),
     ],
     ids=lambda x: x if isinstance(x, str) else x["cov_type"],
 )

@@ -169,7 +169,7 @@ BAD_FITS = [
         "missing at row 7",
     ),
     ({"clusters": w}, "would ignore it"),
-    ({"cov_type": "HAC"}, "needs max_lag"),
+    ({"cov_type": "HAC"}, "at least 12 periods"),
     ({"cov_type": "HAC", "max_lag": -1}, "from 0 to 7"),
     ({"sigma2": -1}, "sigma2 is -1"),
     ({"error_cov": np.ones((8, 3))}, r"pass \(8, 8\)"),

@@ -4,7 +4,7 @@ formulaic expands the terms and supplies the splines and scalings. The expressio
 evaluated here, from a list of operations that act on each row alone, and never by `eval`.
 """
 
-from .columns import column_or
+from .columns import column_or, names_columns
 from .formula import Formula, read_formula
 
-__all__ = ["Formula", "column_or", "read_formula"]
+__all__ = ["Formula", "column_or", "names_columns", "read_formula"]

@@ -22,10 +22,18 @@ def as_frame(data: Any) -> Any:
     return frame
 
 
+def names_columns(value: Any, name: str) -> bool:
+    """Whether per-row data is a column's name, or two names for two-way clusters."""
+    pair = name == "clusters" and isinstance(value, list | tuple) and len(value) == 2
+    return all(isinstance(x, str) for x in (value if pair else [value]))
+
+
 def column_or(value: Any, name: str, data: Any) -> Any:
     """Per-row data, which a string names as a column."""
-    if not isinstance(value, str):
+    if not names_columns(value, name):
         return value
+    if not isinstance(value, str):
+        return [column_or(x, name, data) for x in value]
     frame = as_frame(data)
     if value not in frame.columns:
         raise ValueError(f"{name} is {value!r}, which is not a column of data; check the name")
