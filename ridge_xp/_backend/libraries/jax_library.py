@@ -33,7 +33,7 @@ class JaxLibrary(Library):
     def __init__(self) -> None:
         self.name, self.device = "jax", None
         self.on_gpu = jax.default_backend() != "cpu"
-        names = ("eigh", "eigvalsh", "qr", "svd")
+        names = ("eigh", "eigvalsh", "qr", "solve", "svd")
         own = {name: partial(self._lapack, getattr(jnp.linalg, name), 30) for name in names}
         self.xp = Overlay(jnp, linalg=Overlay(jnp.linalg, **own))
 
