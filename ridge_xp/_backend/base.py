@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate, pairwise
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,13 @@ SMALL = 48
 """Up to this size, a call to LAPACK costs more than its arithmetic."""
 SHORT_SUM = 1024
 """A float32 sum of this many terms keeps five digits, even if they all round the same way."""
+NO_TAIL_GRADIENT = (
+    "p-values and intervals have no gradient; differentiate t_statistics or a variance"
+)
+SECOND_DERIVATIVE = (
+    "ridge_xp gives only first derivatives with respect to X, y, sample_weight and "
+    "penalty_factor; higher ones work for alpha alone"
+)
 WORTH_A_WAIT = 2**28
 """The multiplications that a GPU makes in the time that the host takes to read a value from it."""
 
@@ -28,6 +35,10 @@ WORTH_A_WAIT = 2**28
 def _run_rows(width: int, single: bool) -> int:
     """A power of two of rows, enough that the products of runs are small beside the rows."""
     return (1 << round(math.log2(max(2 * width, 256)))) * (1 if single else 2)
+
+
+def _refuse(_: object, reason: str) -> NoReturn:
+    raise NotImplementedError(reason)
 
 
 class Library:
@@ -153,6 +164,10 @@ class Library:
         """Whether a derivative may be taken through these arrays, now or by an enclosing call."""
         return False
 
+    def is_mapped(self, tree: Any) -> bool:
+        """Whether any of these arrays is seen to differ between the members of a `vmap`."""
+        return False
+
     def known(self, flag: Array) -> bool | None:
         """The value of a scalar condition, or None where tracing hides it."""
         return None if self.is_traced(flag) else bool(flag)
@@ -174,7 +189,19 @@ class Library:
 
     def forbid_gradient(self, tree: T, reason: str) -> T:
         """The same values, which refuse differentiation."""
-        return tree
+        return self.add_tangent(self.stop_gradient(tree), _refuse, tree, reason)
+
+    def without_gradient(self, function: Callable[..., T], reason: str, *args: Any) -> T:
+        """`function(*args)`, computed from constants. Its result refuses differentiation."""
+        return self.add_tangent(function(*self.stop_gradient(args)), _refuse, args, reason)
+
+    def infinite_slope(self, x: Array) -> Array:
+        """Zeros, whose derivative by x is NaN in each entry that is both varied and used."""
+        return self.xp.zeros_like(x)
+
+    def recording(self) -> AbstractContextManager[Any]:
+        """Settings for work whose result is kept, and so must keep its derivatives."""
+        return nullcontext()
 
     def cond(self, flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
         return if_true() if bool(flag) else if_false()
