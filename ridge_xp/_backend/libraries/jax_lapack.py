@@ -8,7 +8,7 @@ goes in chunks that are too small to be shared out.
 import math
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +24,7 @@ def in_chunks(function: Callable[..., Any], cost: float, **options: Any) -> Call
     """`function(matrix, *others, **options)`, which takes about `cost` n³ operations."""
     plain = partial(function, **options)
 
-    @custom_vmap
-    def stacked(*arrays: jax.Array) -> Any:
+    def chunked(*arrays: jax.Array) -> Any:
         *batch, n, m = arrays[-1].shape
         count, most = math.prod(batch), max(int(MOST_WORK / (cost * max(n, m) * n * m + 1)), 1)
         if count <= most:
@@ -35,7 +34,6 @@ def in_chunks(function: Callable[..., Any], cost: float, **options: Any) -> Call
         results = lax.map(lambda chunk: plain(*chunk), chunks)
         return jax.tree.map(lambda x: x.reshape(*batch, *x.shape[2:]), results)
 
-    @stacked.def_vmap
     def batched(size: int, mapped: list[bool], *arrays: jax.Array) -> tuple[Any, Any]:
         if mapped[0]:
             pairs = zip(arrays, mapped, strict=True)
@@ -46,6 +44,8 @@ def in_chunks(function: Callable[..., Any], cost: float, **options: Any) -> Call
             results = jax.vmap(plain, (None, 0))(*arrays)  # One solve with more columns.
         return results, jax.tree.map(lambda _: True, results)
 
-    differentiable = jax.custom_jvp(lambda *arrays: stacked(*arrays))
+    stacked = custom_vmap(chunked)
+    stacked.def_vmap(batched)
+    differentiable: Any = jax.custom_jvp(lambda *arrays: stacked(*arrays))
     differentiable.defjvp(partial(jax.jvp, plain))
-    return differentiable
+    return cast(Callable[..., Any], differentiable)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ..base import Library
+from ..base import NO_TAIL_GRADIENT, Library
 from ..protocols import Array, DType, HostArray
 from ..segments import sum_by_label
 from ..system.host import host_memory
@@ -78,6 +78,9 @@ class JaxLibrary(Library):
     # A trace does not show whether `grad` will be applied to it later.
     is_differentiated = is_traced
 
+    def is_mapped(self, tree: Any) -> bool:
+        return any(rules.is_mapped(x) for x in jax.tree.leaves(tree) if self.is_traced(x))
+
     def stop_gradient(self, tree: T) -> T:
         def held(x: Any) -> Any:
             # Outside `jit`, what lies under a tracer may be the caller's NumPy array.
@@ -93,6 +96,10 @@ class JaxLibrary(Library):
 
     def forbid_gradient(self, tree: T, reason: str) -> T:
         return cast(T, rules.forbid_gradient(reason, tree)) if self.is_traced(tree) else tree
+
+    def infinite_slope(self, x: Array) -> jax.Array:
+        # A solve is the one linear operation that may be any function, forwards and backwards.
+        return lax.custom_linear_solve(jnp.positive, x, _nan_unless_zero, symmetric=True)
 
     def cond(self, flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
         if self.is_traced(flag):
@@ -124,8 +131,7 @@ class JaxLibrary(Library):
     def on_host(self, function: Callable[..., Any], *arrays: Array) -> jax.Array:
         if not self.is_traced(arrays):
             return super().on_host(function, *arrays)
-        reason = "p-values and intervals have no gradient; differentiate t_statistics or a variance"
-        arrays = tuple(jnp.broadcast_arrays(*self.forbid_gradient(arrays, reason)))
+        arrays = tuple(jnp.broadcast_arrays(*self.forbid_gradient(arrays, NO_TAIL_GRADIENT)))
         # Sent as raw words: the callback's thread does not see a `jax.enable_x64` context.
         wide, shape = self.max_float, arrays[0].shape
         words = [jnp.asarray(x, wide)[..., None].view(np.uint32) for x in arrays]
@@ -182,6 +188,15 @@ class JaxLibrary(Library):
         options = {"left_side": True, "lower": True, "transpose_a": transpose}
         return self._lapack(lax.linalg.triangular_solve, 1, lower, rhs, **options)
 
+    def solve_positive(self, matrix: Array, rhs: Array) -> Any:
+        # The derivative is one more solve with the same factor.
+        lower = self.cholesky(lax.stop_gradient(matrix))[0]
+
+        def solve(_: object, rhs: Array) -> Any:
+            return self.solve_lower(lower, self.solve_lower(lower, rhs), True)
+
+        return lax.custom_linear_solve(partial(jnp.matmul, matrix), rhs, solve, symmetric=True)
+
     def graded_svd(self, matrix: Array) -> tuple[Array, Array, Array]:
         options = {"full_matrices": False, "algorithm": lax.linalg.SvdAlgorithm.QR}
         left, values, right = self._lapack(lax.linalg.svd, 30, matrix, **options)
@@ -196,6 +211,10 @@ class JaxLibrary(Library):
         if self.on_gpu or not self.is_traced(arrays):
             return function(*arrays, **options)
         return in_chunks(function, cost, **options)(*arrays)
+
+
+def _nan_unless_zero(_: object, x: jax.Array) -> jax.Array:
+    return jnp.where(x == 0, x, jnp.nan)
 
 
 def _add_at(sums: jax.Array, labels: Array, terms: Array) -> jax.Array:

@@ -9,12 +9,8 @@ import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
+from ..base import SECOND_DERIVATIVE
 from ..protocols import Array
-
-SECOND_DERIVATIVE = (
-    "ridge_xp gives only first derivatives with respect to X, y, sample_weight and "
-    "penalty_factor; higher ones work for alpha alone"
-)
 
 
 class Closure(NamedTuple):
@@ -80,6 +76,21 @@ def _refuse(reason: str, *_: Any) -> NoReturn:
 
 forbid_gradient = jax.custom_jvp(_unchanged, nondiff_argnums=(0,))
 forbid_gradient.defjvp(_refuse)
+
+
+def is_mapped(x: jax.Array) -> bool:
+    """Whether a `vmap` maps over x. One that is outside the nearest `jit` cannot be seen."""
+    sizes: list[int] = []
+
+    def note(size: int, _batched: object, flags: jax.Array) -> tuple[jax.Array, bool]:
+        sizes.append(size)
+        return flags, True
+
+    probe = custom_vmap(jnp.logical_not)
+    probe.def_vmap(note)
+    probe(jnp.isnan(x[:0]))
+    return bool(sizes)
+
 
 throughout = custom_vmap(partial(jnp.all, axis=None))
 """Whether a flag holds for every member of every enclosing `vmap`, as an unbatched value."""

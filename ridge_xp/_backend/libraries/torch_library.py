@@ -1,21 +1,25 @@
 """PyTorch, on the CPU or on a GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from functools import partial
-from typing import Any, cast
+from functools import partial, reduce
+from typing import Any, TypeVar, cast
 
 import array_api_compat.torch
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
-from ..base import Library
+from ..base import NO_TAIL_GRADIENT, Library
 from ..protocols import Array, DType, HostArray
 from ..segments import sum_by_label
 from ..system.host import fill
-from ..tree import tree_map
+from ..tree import add_trees, first_leaf, tree_map
+from . import torch_rules as rules
 from .overlay import Overlay
+
+T = TypeVar("T")
 
 DECOMPOSITIONS = ("eigh", "eigvalsh", "qr", "svd")
 
@@ -35,10 +39,14 @@ class TorchLibrary(Library):
     def default_float(self) -> DType:
         return torch.get_default_dtype()
 
-    def asarray(self, value: Any, dtype: DType = None) -> Array:
+    def asarray(self, value: Any, dtype: DType = None) -> Tensor:
         if isinstance(value, np.ndarray):
             # PyTorch refuses negative strides and warns of read-only memory.
             value = np.require(value, requirements=["C", "W"])
+        elif isinstance(value, Tensor):
+            return value.to(self.device, dtype)
+        elif self.is_differentiated(value):
+            return torch.stack([self.asarray(x, dtype or self.max_float) for x in value])
         return super().asarray(value, dtype)
 
     def upload(self, rows: HostArray, dtype: DType) -> Callable[[], Array]:
@@ -65,7 +73,14 @@ class TorchLibrary(Library):
         return np.asarray(x.numpy(force=True))
 
     def adopt(self, x: Tensor) -> Tensor:
-        return x.detach()
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError(
+                "ridge_xp has no forward-mode derivatives in PyTorch; use backward(), or JAX"
+            )
+        return x if torch.is_grad_enabled() else x.detach()
+
+    def release(self, x: Tensor) -> Tensor:
+        return x.clone()
 
     def is_dense(self, x: Tensor) -> bool:
         return bool(x.layout == torch.strided)
@@ -83,6 +98,62 @@ class TorchLibrary(Library):
 
     def scope(self) -> AbstractContextManager[Any]:
         return cast(AbstractContextManager[Any], torch.autocast(self.device.type, enabled=False))
+
+    def recording(self) -> AbstractContextManager[Any]:
+        return cast(AbstractContextManager[Any], torch.inference_mode(False))
+
+    def is_differentiated(self, tree: Any) -> bool:
+        return torch.is_grad_enabled() and rules.requires_grad(tree)
+
+    def stop_gradient(self, tree: T) -> T:
+        if not self.is_differentiated(tree):
+            return tree
+        return rules.with_tensors(tree, [x.detach() for x in rules.tensors(tree)])
+
+    def add_tangent(self, value: T, function: Callable[..., T], live: Any, *fixed: Any) -> T:
+        if not self.is_differentiated(live):
+            return value
+        return rules.add_tangent(value, function, live, fixed)
+
+    def without_gradient(self, function: Callable[..., T], reason: str, *args: Any) -> T:
+        if not self.is_differentiated(args):
+            return function(*args)
+
+        def unrecorded(*args: Any) -> T:
+            with torch.no_grad():
+                return function(*args)
+
+        return super().without_gradient(unrecorded, reason, *args)
+
+    def infinite_slope(self, x: Array) -> Tensor:
+        return rules.InfiniteSlope.apply(x)
+
+    def on_host(self, function: Callable[..., Any], *arrays: Array) -> Array:
+        return self.without_gradient(partial(super().on_host, function), NO_TAIL_GRADIENT, *arrays)
+
+    # Going backwards, each slice that a pass reads or writes would cost an array of all the rows.
+
+    def fold_rows(
+        self, step: Callable[..., T], state: Any, arrays: Any, size: int, *args: Any
+    ) -> T:
+        if not self._splits(arrays, size, args):
+            return super().fold_rows(step, state, arrays, size, *args)
+        return cast(T, reduce(lambda s, x: step(s, x, *args), _blocks(arrays, size), state))
+
+    def sum_rows(self, term: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
+        if not self._splits(arrays, size, args):
+            return super().sum_rows(term, arrays, size, *args)
+        terms = (self.promote_floats(term(block, *args)) for block in _blocks(arrays, size))
+        return reduce(add_trees, terms)
+
+    def map_rows(self, function: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
+        if not self._splits(arrays, size, args):
+            return super().map_rows(function, arrays, size, *args)
+        parts = (function(block, *args) for block in _blocks(arrays, size))
+        return tree_map(lambda *x: torch.cat(x), *parts)
+
+    def _splits(self, arrays: Any, size: int, args: Any) -> bool:
+        return first_leaf(arrays).shape[0] > size and self.is_differentiated((arrays, args))
 
     def cholesky(self, matrix: Array) -> tuple[Array, Array]:
         factor, status = torch.linalg.cholesky_ex(matrix)
@@ -102,8 +173,18 @@ class TorchLibrary(Library):
 
     def _through_host(self, name: str, matrix: Array, **options: Any) -> Any:
         """Call NumPy's decomposition of that name, and bring its results to the device."""
-        results = getattr(np.linalg, name)(self.to_host(matrix), **options)
-        return tree_map(self.asarray, results)
+
+        def decompose(matrix: Tensor) -> Any:
+            return tree_map(self.asarray, getattr(np.linalg, name)(self.to_host(matrix), **options))
+
+        reason = f"this needs a decomposition that has no gradient on {self}; use the CPU"
+        return self.without_gradient(decompose, reason, matrix)
+
+
+def _blocks(arrays: Any, size: int) -> Iterator[Any]:
+    """Consecutive blocks of rows, from one split of each tensor."""
+    for leaves in zip(*(x.split(size) for x in rules.tensors(arrays)), strict=True):
+        yield rules.with_tensors(arrays, leaves)
 
 
 def _add_at(sums: Tensor, labels: Array, terms: Array) -> Tensor:

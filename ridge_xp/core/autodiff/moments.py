@@ -16,6 +16,7 @@ from ..passes.blocks import sum_rows
 from ..passes.centring import root_weights
 from ..passes.rows import Rows
 from ..structures.moments import FactoredMoments, Reduction
+from .attach import carrier
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ def differentiable_reduction(
     constant = library.stop_gradient(live)
     moments, _, ok = reduce(library.stop_gradient(sums), lambda: constant)
     centre, names = moments.centre, _Moving._fields[3:]
-    zeros = library.xp.zeros_like(moments.rhs)
+    zeros = carrier(moments.rhs, *moments.rhs.shape)
     values = _Moving(centre.offset, centre.y_offset, zeros, *(getattr(moments, x) for x in names))
     fields = library.add_tangent(values, _perturbed, live, moments)._asdict()
     centre = centre._replace(offset=fields.pop("offset"), y_offset=fields.pop("y_offset"))

@@ -6,6 +6,7 @@ divided by.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from ..._backend import Array, library_of
@@ -13,6 +14,7 @@ from ..accuracy import safe_divisor
 from ..structures.moments import FactoredMoments
 from ..structures.penalty import Penalty
 from ..structures.spectrum import Spectrum, Tangents
+from .attach import carrier
 
 
 class _Moving(NamedTuple):
@@ -38,10 +40,23 @@ def differentiable_spectrum(
         return decompose(moments, penalty, kernel)
     spectrum = decompose(*library.stop_gradient((moments, penalty, kernel)))
     (k, r), p = spectrum.coordinates.shape, moments.n_features
-    zeros = Tangents(library.zeros(p, r), library.zeros(r, r), library.zeros(k, p))
+    eigenvalues, z = spectrum.eigenvalues, spectrum.coordinates
+    zeros = Tangents(carrier(eigenvalues, p, r), carrier(eigenvalues, r, r), carrier(z, k, p))
     values = _Moving(zeros, *(getattr(spectrum, name) for name in _Moving._fields[1:]))
     moving = library.add_tangent(values, _perturbed, (moments, penalty), spectrum)
     return spectrum._replace(**moving._asdict())
+
+
+def null_solve(
+    moments: FactoredMoments, penalty: Penalty, spectrum: Spectrum, T: Array, rhs: Array
+) -> Array:
+    """(p, m): `N rhs`, where N is the inverse of F on the null space of G."""
+    library, R, U = library_of(T), moments.gram_factor, spectrum.left
+    singular = spectrum.rank - moments.intercept < T.shape[0]
+    if library.known(singular) is False:
+        return library.xp.zeros_like(rhs)
+    solution = penalty.prior_variance(moments)[:, None] * (rhs - R.T @ (U @ (T.T @ rhs)))
+    return library.xp.where(singular, solution - T @ (U.T @ (R @ solution)), 0.0)
 
 
 def _perturbed(live: tuple[FactoredMoments, Penalty], spectrum: Spectrum) -> _Moving:
@@ -59,15 +74,11 @@ def _perturbed(live: tuple[FactoredMoments, Penalty], spectrum: Spectrum) -> _Mo
     library = library_of(moments)
     xp, constant = library.xp, library.stop_gradient
     T, U, eigenvalues = spectrum.basis.matrix(), spectrum.left, spectrum.eigenvalues
-    R, variance = constant(moments.gram_factor), constant(penalty.prior_variance(moments))
+    solve = partial(null_solve, *constant(live), spectrum, T)
+    variance = constant(penalty.prior_variance(moments))
     factor = xp.ones_like(variance) if penalty.factor is None else penalty.factor
     factor = xp.where(variance > 0, factor, 0.0)
     reciprocals, identity = spectrum.penalised / safe_divisor(eigenvalues), library.eye(T.shape[1])
-
-    def null_solve(rhs: Array) -> Array:
-        solution = variance[:, None] * (rhs - R.T @ (U @ (T.T @ rhs)))
-        singular = spectrum.rank - moments.intercept < T.shape[0]
-        return xp.where(singular, solution - T @ (U.T @ (R @ solution)), 0.0)
 
     # Gram-Schmidt in order keeps the directions orthonormal, and the leading ones unpenalised.
     image = moments.gram_factor @ T
@@ -75,9 +86,7 @@ def _perturbed(live: tuple[FactoredMoments, Penalty], spectrum: Spectrum) -> _Mo
     stretch = xp.linalg.diagonal(overlap)
     omega = -xp.triu(overlap + overlap.T, k=1) - identity * stretch
     left = U + image - constant(image) + U @ omega
-    d_basis = T @ omega + null_solve(
-        moments.gram_factor.T @ (U * reciprocals) - factor[:, None] * T
-    )
+    d_basis = T @ omega + solve(moments.gram_factor.T @ (U * reciprocals) - factor[:, None] * T)
     half = reciprocals[:, None] * omega
     d_penalty = T.T @ (factor[:, None] * T) + half + half.T
     d_reciprocals = xp.linalg.diagonal(d_penalty)
@@ -90,7 +99,7 @@ def _perturbed(live: tuple[FactoredMoments, Penalty], spectrum: Spectrum) -> _Mo
         d_xty = d_xty + moments.d_xty
         coordinates = coordinates + moments.d_xty.T @ T
         rss = rss - 2 * library.row_dots(moments.d_xty.T @ T, spectrum.coordinates)
-    d_null = xp.where(spectrum.df > 0, null_solve(d_xty).T, 0.0)
+    d_null = xp.where(spectrum.df > 0, solve(d_xty).T, 0.0)
     free = spectrum.present - spectrum.penalised
     return _Moving(
         Tangents(d_basis, d_penalty - identity * d_reciprocals, d_null),

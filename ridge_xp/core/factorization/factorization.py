@@ -130,9 +130,13 @@ class Factorization(NamedTuple):
         """A sum of products of the rows' coordinates, whose derivative by X may not exist.
 
         With exactly collinear columns and residuals to spare, a change in X would take it outside
-        the span of T. The derivative is NaN there.
+        the span of T.
         """
-        return undefined_where(meat, X, self.is_singular() & (self.spectrum.df > 0))
+        reason = (
+            "robust variances have no gradient with respect to X where its columns are exactly "
+            "collinear; drop the redundant columns, or use cov_type='classic'"
+        )
+        return undefined_where(meat, X, self.is_singular() & (self.spectrum.df > 0), reason)
 
     # Sums of squares and traces
 
