@@ -3,7 +3,7 @@
 from __future__ import annotations  # `help` then shows the aliases by name.
 
 from collections.abc import Callable
-from copy import copy, deepcopy
+from copy import copy
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
@@ -23,6 +23,7 @@ from .inputs.formulas import Formula, column_or, names_columns, read_formula
 from .inputs.rows.data import MODEL_OPTIONS, ROW_OPTIONS, require_width
 from .inputs.rows.placement import Backend
 from .inputs.values.array_like import ArrayLike, Numbers, RowsLike
+from .inputs.values.arrays import copied
 from .results.moments import Moments
 from .results.result import RidgeResult
 from .results.selection import Selection
@@ -190,7 +191,7 @@ class _Regressor(_Estimator):
                 X, y = formula.design(X, weight, fitting=True), formula.targets(X, y, weight)
         elif self.formula is not None:
             formula, X, y = read_formula(self.formula, X, y, weight, bool(self.fit_intercept))
-        options = deepcopy(self._options(formula))
+        options = copied(self._options(formula))
         self._training = extended(earlier, formula, X, y, weight, options)
         return self
 

@@ -45,7 +45,8 @@ class Training:
             if self.outcome is None:
                 assert self.options is not None and self.moments is not None  # noqa: PT018
                 solve = functions.fit if "alpha" in self.options else functions.select
-                self.outcome = solve(self.moments, **self.options)._with_formula(self.formula)
+                with self.moments._library.recording():
+                    self.outcome = solve(self.moments, **self.options)._with_formula(self.formula)
             return self.outcome
 
     @property

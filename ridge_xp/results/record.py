@@ -42,7 +42,7 @@ class Record:
         self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._state, self._layout)
+        return type(self), (self._library.stop_gradient(self._state), self._layout)
 
     def _flatten(self) -> tuple[tuple[Any], Any]:
         return (self._state,), self._layout
@@ -73,6 +73,8 @@ def moved(state: T, backend: str, single_precision: bool) -> T:
     source, target = library_of(state), library_named(backend)
     require_float_type(not single_precision, target, "the model")
 
+    if source.name == target.name and source.is_differentiated(state):
+        return tree_map(target.asarray, state)
     copies: dict[int, Array] = {}
 
     def move(x: Array) -> Array:

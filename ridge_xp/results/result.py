@@ -65,7 +65,7 @@ class RidgeResult(Fitted):
         if self._layout.header.has_targets:
             parts.append(f"{self._state.coef.shape[-2]} targets")
         if not several and self._state.alpha.shape[1] == 1:
-            parts[0] = f"alpha={float(self.alpha):.6g}"
+            parts[0] = f"alpha={float(self._library.stop_gradient(self.alpha)):.6g}"
         parts += [f"{self.n_features} features", f"solver={self.solver!r}", str(self._library)]
         return f"RidgeResult({', '.join(filter(None, parts))})"
 

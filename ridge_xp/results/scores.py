@@ -1,12 +1,14 @@
 """Scores a result on new rows."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._backend import Array, HostArray, Indices
+from .._backend import Array, HostArray, Indices, library_of
+from ..core.autodiff.zeros import undefined_at_zero
 from ..core.factorization.points import working_origin
-from ..core.selection.scoring import require_untraced, row_agreement
+from ..core.selection.scoring import Scoring, row_agreement, without_scorer_gradient
 from ..inputs.arguments.scoring import Scorer, read_scoring, scorer_of, with_rows
 from ..inputs.rows.data import require_finite_rows, require_targets
 from ..inputs.rows.given import Given
@@ -32,19 +34,23 @@ def score_targets(
         scores = how.score(row_agreement(data.rows, model.moments.centre, model.coef, dtype))
         if library.known(library.xp.all(library.xp.isfinite(scores))) is False:
             require_finite_rows(data)
-        return result._answer(scores, None, data.dtype)
+        return result._answer(undefined_at_zero(scores, data.rows.weight), None, data.dtype)
 
-    require_untraced(library.is_traced(model))
     require_finite_rows(data)
-    given = Given(X, y, data)
+    score = partial(_by_scorer, result, how, scorer)
+    scores = without_scorer_gradient(lambda _: score(Given(X, y, data)), model, data.rows)
+    return result._answer(scores, None, data.dtype)
+
+
+def _by_scorer(result: Any, how: Scoring, scorer: Scorer, given: Given) -> Array:
+    """(a, k)"""
+    model, library, data = result._state, library_of(result._state), given.data
     how = with_rows(how, given, True)
     if scorer.needs_model:
         options = {"fit_intercept": result.fit_intercept, "penalty_factor": model.penalty.factor}
         found = score_models(result, options, scorer, given, np.arange(data.rows.size), True)
-        scores = library.asarray(found, library.max_float)
-    else:
-        scores = how.score_externally(data.rows, result._predict(data))
-    return result._answer(scores, None, data.dtype)
+        return library.asarray(found, library.max_float)
+    return how.score_externally(data.rows, result._predict(data))
 
 
 def score_models(

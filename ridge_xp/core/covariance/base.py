@@ -181,7 +181,9 @@ def with_zero(alpha: Array) -> Array:
 def split_zero(meat: Meat, fit: Statistics, correction: Array | float) -> tuple[Meat, Meat]:
     """Ridge's M and that of least squares, from M at `with_zero`. It is NaN at interpolation."""
     xp = library_of(fit).xp
-    meat = meat.scaled(xp.where(fit.df_residual > 0, 0 * fit.edf + correction, xp.nan))
+    # Multiplying by NaN would spoil the gradients at the other alphas.
+    defined = (fit.df_residual > 0)[..., None, None]
+    meat = tree_map(lambda x: xp.where(defined, x, xp.nan), meat.scaled(0 * fit.edf + correction))
     return tree_map(lambda x: x[1:, ...], meat), tree_map(lambda x: x[:1, ...], meat)
 
 

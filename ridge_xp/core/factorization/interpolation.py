@@ -27,7 +27,9 @@ class Interpolation(NamedTuple):
 def interpolate(filter: Filter, k: int, dtype: DType) -> Interpolation | None:
     """One that gives each eigenvalue well within the promise; None if it would not pay."""
     library, (a, own, r) = library_of(filter), filter.eigenvalues.shape
-    if not library.mutable or filter.tangent or own > 1 or r * k < LEAST_WORK or min(r, k) < 32:
+    if not library.mutable or own > 1 or r * k < LEAST_WORK or min(r, k) < 32:
+        return None
+    if library.is_differentiated(filter):
         return None
     exact = np.asarray(library.to_host(filter.eigenvalues), dtype=np.float64)[:, 0, :]
     rest, size, weights = exact.copy(), np.where(exact > 0, exact, np.inf), np.zeros((a, 0))

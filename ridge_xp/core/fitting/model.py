@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ..._backend import Array, DType, Sparse, library_of, tree_map
 from ..accuracy import both_ok
+from ..autodiff.zeros import constant_at_zero
 from ..covariance.base import Covariance, Sandwich
 from ..factorization.factorization import Factorization
 from ..moments.batches import Batches
@@ -64,7 +65,10 @@ class Problem(NamedTuple):
         xp = library.xp
         if self.penalty.sum_to_zero is not None and not keep_sparse:
             moments, gram = constrained(moments, self.penalty), None
-        penalty = self.penalty.standardized(moments) if self.standardize else self.penalty
+        penalty = self.penalty
+        if penalty.factor is not None:
+            penalty = penalty._replace(factor=constant_at_zero(penalty.factor))
+        penalty = penalty.standardized(moments) if self.standardize else penalty
         if library.is_traced(penalty.factor):
             ok = both_ok(ok, xp.all(xp.isfinite(penalty.factor)))
         if ok is not None:

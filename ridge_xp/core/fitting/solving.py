@@ -5,13 +5,14 @@ from typing import TypeVar
 
 from ..._backend import Array, DType, Sparse, compiled, library_of, tree_map
 from ..accuracy import PrecisionError, both_ok
+from ..autodiff.zeros import Solution, with_one_sided_derivatives
 from ..factorization.points import training_residuals
 from ..factorization.training import TrainingRows, require_residual_digits
 from ..moments.reduction import keep_rows
 from ..passes import limits
 from ..passes.rows import Rows
 from ..solvers import cholesky, iterative, mixed_precision
-from ..solvers.decomposition import row_kernel
+from ..solvers.decomposition import decompose, row_kernel
 from .model import Model, Prepared, Problem, Solver
 
 T = TypeVar("T")
@@ -94,8 +95,9 @@ def _by_iteration(
     problem: Problem, prepared: Prepared, alpha: Array, steps: int
 ) -> tuple[Array | None, Array | None]:
     """Coefficients, or None if factoring should take over, and the validity flag so far."""
-    coef, solved = iterative.solve(prepared.moments, prepared.penalty, alpha, problem.dtype, steps)
-    if library_of(alpha).is_traced(solved):
+    library, args = library_of(alpha), (*prepared[:2], alpha, problem.dtype, steps)
+    coef, solved = library.without_gradient(iterative.solve, iterative.NO_GRADIENT, *args)
+    if library.is_traced(solved):
         return coef, both_ok(prepared.ok, solved)
     if solved:
         return coef, prepared.ok
@@ -133,6 +135,13 @@ def solve_prepared(
                 "solver='cholesky' cannot solve this accurately: columns are nearly collinear and "
                 "alpha is too small to make up for it; use solver='auto' or a larger alpha"
             )
+    elif single and _is_one_of_many(problem, prepared, alpha):
+        found, solved = cholesky.solve(moments, penalty, gram, None, alpha)
+        coef = library_of(alpha).with_fallback(
+            solved, lambda: found, lambda: prepared.factorize().solve(alpha)
+        )
+        # The compiler drops this spectrum unless inference asks for it.
+        spectrum, solver = prepared.factorize().spectrum, "cholesky"
     if coef is None or problem.covariance.needs_rows:
         factorization, kernel = prepared.factorize(kernel), None
         spectrum, coef = (
@@ -144,6 +153,16 @@ def solve_prepared(
     ), solver
 
 
+def _is_one_of_many(problem: Problem, prepared: Prepared, alpha: Array) -> bool:
+    """Whether `vmap` fits many tall data sets at one alpha, so that none shares a decomposition."""
+    rows, library = problem.rows.indexable, library_of(alpha)
+    if rows is None or problem.solver != "auto" or problem.covariance.needs_rows:
+        return False
+    if prepared.spectrum is not None or prepared.moments.is_wide or alpha.shape != (1, 1):
+        return False
+    return library.is_mapped((rows.X, rows.weight)) and not library.is_mapped(alpha)
+
+
 def _tries_cholesky(problem: Problem, prepared: Prepared, alpha: Array, single: bool) -> bool:
     """It is the fastest way to one positive alpha, where a failure can be seen and mended."""
     if problem.solver != "auto":
@@ -153,7 +172,9 @@ def _tries_cholesky(problem: Problem, prepared: Prepared, alpha: Array, single: 
     if prepared.moments.is_wide and prepared.penalty.free is not None:
         return False
     library = library_of(alpha)
-    return not library.is_traced((prepared, alpha)) and bool(library.to_host(alpha)[0, 0] > 0)
+    return not library.is_differentiated((prepared, alpha)) and bool(
+        library.to_host(alpha)[0, 0] > 0
+    )
 
 
 def _complete(
@@ -169,6 +190,10 @@ def _complete(
         if sandwich and rows:
             ridge = tree_map(lambda x: factorization.confined_to_basis(x, rows.X), sandwich.ridge)
             sandwich = sandwich._replace(ridge=ridge)
+    if library_of(alpha).is_differentiated((rows, problem.penalty)):
+        fit, factor = Solution(alpha, coef, moments, penalty, spectrum), problem.penalty.factor
+        fit = with_one_sided_derivatives(fit, rows, factor, problem.standardize, decompose)
+        coef, moments, spectrum = fit.coef, fit.moments, fit.spectrum
     if rows and problem.keep_residuals:
         residuals = training_residuals(rows, moments, coef, problem.dtype)
     if ok is not None or library_of(alpha).is_traced((alpha, problem.sigma2, sandwich)):

@@ -36,14 +36,21 @@ class Inference:
         self.model, self.dtype = model, dtype
         self.library = library_of(model)
         self._cache: dict[Hashable, Any] = {}
+        with self.library.recording():
+            self._has_derivatives = self.library.is_differentiated(model)
 
     def remember(self, key: Hashable, compute: Callable[["Inference"], T]) -> T:
-        """Compute a value once, unless it is traced and so must not outlive its trace."""
+        """Compute a value once, unless it belongs to a trace or to one backward pass.
+
+        What was computed with gradients switched off is kept apart, since it has none.
+        """
+        recorded = self._has_derivatives and self.library.is_differentiated(self.model)
+        key = key, recorded
         if key in self._cache:
             value: T = self._cache[key]
             return value
         value = compute(self)
-        if not self.library.is_traced(value):
+        if not (self.library.is_differentiated if recorded else self.library.is_traced)(value):
             self._cache[key] = value
         return value
 
@@ -66,7 +73,7 @@ class Inference:
 
     def decomposed_model(self) -> Model:
         """The model with its spectrum, if that has been computed."""
-        if "factorization" not in self._cache:
+        if ("factorization", False) not in self._cache:
             return self.model
         return self.model._replace(moments=self.moments(), spectrum=self.factorization().spectrum)
 

@@ -13,6 +13,7 @@ from ..._backend import Array, DType, Sparse, compiled, library_of, load, square
 from .. import accuracy
 from ..accuracy import OutOfRangeError, safe_divisor, safe_sqrt
 from ..autodiff.moments import differentiable_reduction
+from ..autodiff.zeros import constant_at_zero
 from ..passes import limits
 from ..passes.centring import Centre, sample_rows, subtract, weigh, without_dropped_rows
 from ..passes.rows import Rows
@@ -251,6 +252,7 @@ def _keep_rows(rows: Rows, intercept: bool) -> tuple[FactoredMoments, Array]:
     origin = library.promote(load(first.X)[0, :]) * float(intercept)
     origins = Origins(origin, library.promote(first.response[0, :]), intercept)
     weight = library.zeros(rows.size) + 1 if rows.weight is None else library.promote(rows.weight)
+    weight = constant_at_zero(weight)
     deviation = weigh(library.promote(rows.response) - origins.y, weight)
     totals = block_totals(deviation, safe_sqrt(weight), weight)
     # Updated in place, so that the model's own copy of X is the only one.
@@ -261,6 +263,7 @@ def _keep_rows(rows: Rows, intercept: bool) -> tuple[FactoredMoments, Array]:
         X -= origin
     X = X if rows.weight is None else without_dropped_rows(X, weight)
     centre = _centre(origins, weight @ X, totals)
+    X = library.release(X) if library.is_differentiated(weight) else X  # The product keeps it.
     X -= centre.offset
     if rows.weight is not None:
         X *= safe_sqrt(weight)[:, None]

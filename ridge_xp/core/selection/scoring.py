@@ -1,7 +1,7 @@
 """How well predictions agree with targets: on the device, or by a function on the host."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ..passes.centring import Centre, Shift, choose_origins, root_weights, shift
 from ..passes.rows import Rows
 from ..passes.tiles import map_tiles
 from ..structures.agreement import Agreement, ProductSums
+
+T = TypeVar("T")
 
 ScoreName: TypeAlias = Literal["mse", "r2", "correlation"]
 SCORES: dict[str, Callable[[Agreement], Array]] = {
@@ -91,6 +93,14 @@ def _score(sums: Agreement, kind: str) -> Array:
 def targets_only(rows: Rows) -> Rows:
     """Y and the weights in memory, without reading X."""
     return rows._replace(X=rows.response).whole()
+
+
+def without_scorer_gradient(score: Callable[[T], Array], sources: object, argument: T) -> Array:
+    """`score(argument)` by a scorer on the host, refusing a derivative by that or by `sources`."""
+    reason = "scoring by scikit-learn has no gradient; use 'mse', 'r2' or 'correlation'"
+    library = library_of(sources)
+    require_untraced(library.is_traced((sources, argument)))
+    return library.without_gradient(lambda x, _: score(x), reason, argument, sources)
 
 
 def require_untraced(traced: bool) -> None:

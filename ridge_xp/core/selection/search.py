@@ -1,14 +1,17 @@
 """Scoring alphas by a criterion, and fitting all rows at the best."""
 
+from functools import partial
 from typing import NamedTuple
 
 from ..._backend import Array, DType, compiled, library_of
+from ..autodiff.zeros import undefined_at_zero
 from ..factorization.training import require_residual_digits
 from ..fitting.model import Model, Problem, Solver
 from ..fitting.solving import solve_prepared, with_enough_precision
 from ..passes import limits
 from . import grid
 from .base import Criterion
+from .scoring import without_scorer_gradient
 
 
 class Search(NamedTuple):
@@ -35,6 +38,8 @@ def search(
         if not per_target and problem.rows.n_targets > 1:
             deciding = criterion.deciding_targets(factorization, problem.dtype)
         losses_at = criterion.losses(problem, factorization)
+        if criterion.scoring.external is not None:
+            losses_at = partial(without_scorer_gradient, losses_at, factorization)
         if alphas is None:
             coarse = grid.coarse_grid(factorization, deciding)
             losses = losses_at(xp.exp(coarse)[:, None])
@@ -50,6 +55,8 @@ def search(
             )
         prepared = prepared._replace(spectrum=factorization.spectrum)
         model, solver = solve_prepared(problem, prepared, best, True)
+        rows = problem.rows.indexable
+        losses = undefined_at_zero(losses, rows and rows.weight, problem.penalty.factor)
         return Search(tried, losses, model), solver
 
     return with_enough_precision(work, problem, by_row)

@@ -62,7 +62,7 @@ def _solve_shifted(matrix: Array, ridge: Array, rhs: Array, check: bool) -> tupl
     library = library_of(matrix)
     xp, system = library.xp, library.add_diagonal(matrix, ridge)
     diagonal = xp.linalg.diagonal(system)
-    system, inverse = accuracy.equilibrate(system, xp.sqrt(diagonal))
+    system, inverse = accuracy.equilibrate(system, accuracy.safe_sqrt(diagonal))
     ok = library.asarray(True)
     if check:
         least = accuracy.least_trusted_eigenvalue(system, system.dtype)
@@ -71,4 +71,7 @@ def _solve_shifted(matrix: Array, ridge: Array, rhs: Array, check: bool) -> tupl
             ok = accuracy.eigenvalues_exceed(system, least)
     if library.shortcut(ok, system.shape[0] ** 3) is False:
         return rhs, ok
+    if library.is_traced(ok):
+        # A failed factor would put NaN in the gradient of whatever takes its place.
+        system = xp.where(ok, system, library.eye(system.shape[0]))
     return library.solve_positive(system, rhs * inverse) * inverse, ok

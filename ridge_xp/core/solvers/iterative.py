@@ -40,7 +40,6 @@ def solve(
 ) -> tuple[Array | None, Array]:
     """(a, k, p) coefficients, and whether `limit` steps kept the promise for data of `dtype`."""
     library = library_of(moments)
-    moments, penalty, alpha = library.forbid_gradient((moments, penalty, alpha), NO_GRADIENT)
     xp, dots, X = library.xp, library.column_dots, moments.gram_factor
     (a, own), p, k = alpha.shape, moments.n_features, moments.n_targets
     norms, projects = moments.norms, isinstance(X, Sparse) and penalty.changes(moments)

@@ -257,7 +257,7 @@ def weights(value: object, X: Array, table: Table) -> Array | None:
         weight = weight if float_type(weight) is not None else library.promote(weight)
         if library.known(xp.all((weight >= 0) & (weight < xp.inf))) is False:
             require_finite(weight, "sample_weight")
-            row = int(xp.argmin(weight))
+            row, weight = int(xp.argmin(weight)), library.stop_gradient(weight)
             raise ValueError(
                 f"sample_weight is negative at row {row} ({float(weight[row])}); "
                 "weights must be zero, which drops a row, or positive"

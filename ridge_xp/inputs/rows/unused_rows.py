@@ -31,7 +31,14 @@ def ignoring_unused(rows: Rows) -> Rows:
     with library.scope():
         X = _cleaned(rows.X, rows.weight)
         Y = None if rows.Y is None else _cleaned(rows.Y, rows.weight)
-    return rows if X is rows.X and Y is rows.Y else rows._replace(X=X, Y=Y)
+    if X is rows.X and Y is rows.Y:
+        return rows
+    weight = rows.weight
+    if Y is not None and library.is_differentiated(weight):
+        # A row that holds NaN cannot be given weight.
+        ignored = library.xp.any(library.asarray(ignored_values(rows)), axis=1)
+        weight = weight + library.infinite_slope(library.xp.where(ignored, weight, 0.0))
+    return rows._replace(X=X, Y=Y, weight=weight)
 
 
 def unmask_unused(value: Any, sample_weight: object) -> Any:
@@ -88,7 +95,7 @@ def _cleaned(values: Array, weight: Array) -> Array:
         return values
     else:
         step = max(PART_ELEMENTS // values.shape[1], 1)
-        if values.shape[0] <= step or not library.mutable:
+        if values.shape[0] <= step or not library.mutable or library.is_differentiated(values):
             return zero_unused(values, weight)
     n, p = values.shape
     return cast(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..._backend import Array, DType, library_of
 from ...core.accuracy import OutOfRangeError, both_ok
+from ...core.autodiff.zeros import undefined_moments
 from ...core.moments.batches import Batches
 from ...core.moments.merging import MergeStack, merge_all, push, through_origin
 from ...core.moments.reduction import compact, promoted, reduce_rows
@@ -44,7 +45,7 @@ class Accumulator(Batches):
                 moments, _, ok = reduce_rows(data.rows, dtype, True)
             except OutOfRangeError:
                 explain_out_of_range(data)
-        library = library_of(moments)
+        library, moments = library_of(moments), undefined_moments(moments, data.rows.weight)
         if not library.mutable:
             # The same fields with and without tracing, as the carry of `lax.scan` needs.
             moments = moments.with_all_fields()

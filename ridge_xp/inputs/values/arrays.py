@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from functools import partial
 from os import PathLike
 from typing import Any, cast
@@ -245,8 +246,8 @@ def parameter(value: Any, name: str, library: Library, signed: bool = False) -> 
         return library.constant(float(value))
     if value is None:
         raise TypeError(f"{name} is None; pass a number")
-    if isinstance(value, list | tuple) and library.is_traced(value):
-        value = library.xp.asarray(value)
+    if isinstance(value, list | tuple) and library.is_differentiated(value):
+        value = library.asarray(value)
     array = as_array(value, name)
     own = library_of(array)
     if own.is_traced(array):
@@ -262,4 +263,21 @@ def parameter(value: Any, name: str, library: Library, signed: bool = False) -> 
         place = "is" if values.ndim == 0 else "contains"
         rule = "finite" if signed else "finite and not negative"
         raise ValueError(f"{name} {place} {'NaN' if np.isnan(bad) else bad}; it must be {rule}")
-    return library.constant(values)
+    if not own.is_differentiated(array):
+        return library.constant(values)
+    if own.name != library.name:
+        raise ValueError(
+            f"{name} requires a gradient, which data in {library.name} cannot pass on; "
+            f"pass the data as tensors, or {name}.detach()"
+        )
+    return library.release(library.asarray(array))
+
+
+def copied(value: Any) -> Any:
+    """A deep copy of an option, in which a tensor stays joined to its graph."""
+    if type(value) in (list, tuple):
+        return type(value)(map(copied, value))
+    if type(value) is dict:
+        return {key: copied(x) for key, x in value.items()}
+    library = find_library(value)
+    return library.release(value) if library and library.name == "torch" else deepcopy(value)

@@ -95,6 +95,8 @@ def by_name(value: Any, name: str, columns: Axis, rows: Axis | None = None) -> A
 
 def _on_host(entry: Any) -> Any:
     library = find_library(entry)
+    if library and library.is_differentiated(entry):
+        raise TypeError("a dict of vectors cannot pass gradients on; stack them into one array")
     return entry if library is None else library.to_host(entry)
 
 
