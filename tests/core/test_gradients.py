@@ -4,8 +4,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from samples import problem
-from scipy.linalg import hadamard
+from differentiable import (
+    KINDS,
+    WITHOUT_ONE_SIDED,
+    ZEROS,
+    design,
+    fitted,
+    robust,
+    scores,
+    slope_from_above,
+    solution,
+    streamed,
+    total,
+    with_zeros,
+)
 
 import ridge_xp as rx
 
@@ -16,54 +28,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
 def double_precision():
     with jax.enable_x64(True):
         yield
-
-
-def design(kind):
-    """The arguments to differentiate by."""
-    rng = np.random.default_rng(1)
-    X = {
-        "tall": rng.normal(size=(16, 4)) + 2,
-        "orthogonal": hadamard(16)[:, 1:5].astype(float),
-        "collinear": np.c_[np.eye(3)[np.arange(16) % 3], rng.normal(size=16)],
-        "wide": rng.normal(size=(8, 11)),
-        "orthogonal-wide": np.eye(8, 11),
-    }[kind]
-    n, p = X.shape
-    even = "orthogonal" in kind
-    return {
-        "X": X,
-        "y": X @ rng.normal(size=(p, 2)) + rng.normal(size=(n, 2)),
-        "alpha": np.array(1.7),
-        "sample_weight": np.ones(n) if even else rng.uniform(0.5, 2, n),
-        "penalty_factor": np.ones(p) if even else rng.uniform(0.5, 2, p),
-    }
-
-
-def fitted(a, **options):
-    result = rx.fit(**a, **options)
-    points = np.linspace(-1, 1, 2 * result.n_features).reshape(2, -1)
-    points = a["X"][:2] * 0 + points
-    names = ("coefficients", "intercept", "edf", "df_residual", "mse", "r_squared", "residuals")
-    values = [getattr(result, name) for name in names]
-    values += [result.standard_errors(), result.covariance_matrix(), result.bias(points[0])]
-    return values + [f(points) for f in (result.predict, result.predict_variance, result.leverage)]
-
-
-def robust(a, **options):
-    result = rx.fit(**a, **options)
-    return [result.standard_errors(True), result.predict_variance(a["X"][:2] + 1)]
-
-
-def scores(a, **options):
-    rest = {name: x for name, x in a.items() if name != "alpha"}
-    return [rx.select(**rest, alphas=a["alpha"] * np.array([0.3, 4]), **options).scores]
-
-
-def streamed(a):
-    X, y, w = a["X"], a["y"], a["sample_weight"]
-    parts = (rx.moments(X[i], y[i], sample_weight=w[i]) for i in (slice(6), slice(6, None)))
-    result = rx.fit(sum(parts), alpha=a["alpha"], penalty_factor=a["penalty_factor"])
-    return [result.coefficients, result.standard_errors()]
 
 
 def check(function, arguments, by=None, **options):
@@ -83,12 +47,8 @@ def check(function, arguments, by=None, **options):
             for h in (1e-5, -1e-5)
         ]
         slope = np.concatenate([np.ravel(a - b) for a, b in zip(*ends, strict=True)]) / 2e-5
-        assert np.vdot(gradient[name], step) == pytest.approx(probe @ slope, rel=1e-5, abs=1e-6), (
-            name
-        )
-
-
-KINDS = ["tall", "orthogonal", "collinear", "wide", "orthogonal-wide"]
+        found = np.where(step == 0, 0.0, gradient[name])
+        assert np.vdot(found, step) == pytest.approx(probe @ slope, rel=1e-5, abs=1e-6), name
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -107,8 +67,46 @@ def test_options(kind, options):
 @pytest.mark.parametrize("shape", ["weighted", "weighted-wide"])
 @pytest.mark.parametrize("function", [fitted, scores])
 def test_dropped_rows_and_unpenalised_columns(shape, function):
-    X, y, options = problem(shape)
-    check(function, {"X": X, "y": y, "alpha": np.array(2.0), **options})
+    check(function, with_zeros(shape))
+
+
+@pytest.mark.parametrize("shape", ["weighted", "weighted-wide"])
+def test_solutions_have_one_sided_derivatives_at_zero(shape):
+    def loss(a):
+        return total(solution(a, standardize=shape == "weighted"))
+
+    a = with_zeros(shape)
+    gradient = jax.jit(jax.grad(loss))(a)
+    for name, index in ZEROS.items():
+        expected = slope_from_above(loss, a, name, index)
+        assert gradient[name][index] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", WITHOUT_ONE_SIDED)
+def test_other_derivatives_at_zero_are_nan_in_that_entry_alone(name):
+    a = jax.tree.map(jnp.asarray, with_zeros("weighted"))
+    gradient = jax.jit(jax.grad(lambda a: WITHOUT_ONE_SIDED[name](a).sum()))(a)
+    for argument, values in gradient.items():
+        assert np.flatnonzero(np.isnan(values)).tolist() == [ZEROS.get(argument)] * (
+            argument in ZEROS
+        )
+
+
+def test_masked_weights_forwards_and_backwards():
+    a = with_zeros("weighted")
+    a["X"][2] = np.nan
+
+    def loss(scale, X):
+        weight = jnp.where(a["sample_weight"] > 0, a["sample_weight"] ** scale, 0.0)
+        result = rx.fit(X, a["y"], sample_weight=weight)
+        return result.standard_errors().sum() + result.coefficients.sum()
+
+    both = jax.jit(lambda *x: (jax.grad(loss)(*x), jax.jacfwd(loss)(*x)))
+    ends = [
+        rx.fit(a["X"], a["y"], sample_weight=a["sample_weight"] ** s) for s in (1 + 1e-6, 1 - 1e-6)
+    ]
+    high, low = (x.standard_errors().sum() + x.coefficients.sum() for x in ends)
+    np.testing.assert_allclose(both(1.0, a["X"]), (high - low) / 2e-6, rtol=1e-6)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -148,13 +146,40 @@ def test_robust_variances(kind, options):
 def test_robust_variances_of_collinear_columns_have_no_gradient_by_x():
     a = design("collinear")
     check(robust, a, by=set(a) - {"X"}, cov_type="HC1")
-    assert np.all(
-        np.isnan(jax.grad(lambda X: robust(a | {"X": X}, cov_type="HC1")[0].sum())(a["X"]))
-    )
+    gradient = jax.grad(lambda X: robust(a | {"X": X}, cov_type="HC1")[0].sum())
+    assert np.all(np.isnan(jax.jit(gradient)(a["X"])))
 
 
 def test_merged_moments():
     check(streamed, design("tall"))
+
+
+def test_many_data_sets_of_which_one_is_singular():
+    """They are solved by Cholesky factors, and the singular one by its decomposition."""
+    y, sets = design("tall")["y"], np.stack([design(kind)["X"] for kind in ("tall", "collinear")])
+
+    def loss(X, y):
+        result = rx.fit(X, y, 0.0)
+        return total([result.coefficients, result.intercept])
+
+    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(loss, 1), (0, None)))(sets, y)
+    for X, value, slope in zip(sets, values, slopes, strict=True):
+        # The loss is linear in y.
+        np.testing.assert_allclose([value, np.vdot(slope, y)], loss(X, y))
+
+
+@pytest.mark.parametrize("name", ["X", "penalty_factor"])
+def test_the_gradient_of_a_mapped_compiled_fit(name):
+    a = design("tall")
+    sets = np.stack([a[name], design("orthogonal")[name]])
+
+    def loss(value):
+        return total(solution(a | {name: value}))
+
+    step = np.random.default_rng(0).normal(size=sets.shape)
+    found = jax.jit(jax.grad(lambda sets: jax.vmap(jax.jit(loss))(sets).sum()))(sets)
+    high, low = (sum(map(loss, sets + h * step)) for h in (1e-6, -1e-6))
+    assert np.vdot(found, step) == pytest.approx((high - low) / 2e-6, rel=1e-5)
 
 
 def test_without_jit_and_forwards():

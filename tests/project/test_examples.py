@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import ridge_xp as rx
 
 
@@ -24,6 +26,12 @@ def test_the_main_job_says_where_it_ran():
 def test_group_penalties_beat_a_single_one():
     single, tuned = map(float, re.findall(r"error ([\d.]+)", output("group_penalties.py")))
     assert tuned < 0.8 * single
+
+
+def test_features_learnt_through_a_ridge_head_beat_random_ones():
+    pytest.importorskip("torch", reason="PyTorch is not installed")
+    before, after = map(float, re.findall(r"\d+\.\d+", output("meta_learning.py")))
+    assert after < 0.3 * before
 
 
 def test_every_public_name_is_in_the_reference():
