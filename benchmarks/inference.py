@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 import ridge_xp as rx
 
 from . import peers
@@ -60,6 +62,38 @@ def jackknife(n, p, c):
     )
 
 
+def mixed(n, p):
+    X, y = dense(n, p)
+
+    def after(statistic):
+        result = rx.fit(X, y)
+        statistic(result)
+        return result.coefficients
+
+    errors = partial(after, rx.RidgeResult.standard_errors)
+    return race(partial(after, rx.RidgeResult.p_values), {"our fit with standard errors": errors})
+
+
+def mixed_scan(n, p):
+    from glimix_core.lmm import LMM
+    from numpy_sugar.linalg import economic_qs
+
+    # Enough noise that REML has its minimum well inside the range that both sides search.
+    X, y = dense(n, p)
+    y = y + y.std() * np.random.default_rng(1).normal(size=n)
+
+    def theirs():
+        centred = X - X.mean(axis=0)
+        model = LMM(y, np.ones((n, 1)), economic_qs(centred @ centred.T / p), restricted=True)
+        model.fit(verbose=False)
+        return model.get_fast_scanner().fast_scan(X, verbose=False)["effsizes1"]
+
+    def ours():
+        return rx.fit(X, y).coef_table()["estimate"].to_numpy()[1:]
+
+    return race(ours, {"glimix-core": theirs}, 1e-3)
+
+
 def path(n, p, a):
     (X, y), alphas = dense(n, p), grid(a)
     ours = Side(lambda: table(rx.path(X, y, alphas)), lambda parts: tuple(x[a // 2] for x in parts))
@@ -106,6 +140,7 @@ def interval_memory(n, p, kind):
 
 TABLE = "standard errors, p-values and intervals"
 TALL, MILLION = {"n": 200_000, "p": 100}, {"n": 1_000_000, "p": 50}
+GENOME = {"n": 2_000, "p": 100_000}
 PATH = {"n": 20_000, "p": 500, "a": 100}
 CASES = [
     Case("classic", f"Fit, {TABLE}, {{n}}×{{p}}", classic, faster(4), **TALL),
@@ -133,6 +168,8 @@ CASES = [
         p=20,
         c=200,
     ),
+    Case("mixed", "Fit with mixed-model p-values, {n}×{p}", mixed, within(2), **GENOME),
+    Case("mixed-scan", "The table of those tests, {n}×{p}", mixed_scan, faster(), **GENOME),
     Case("path", f"Fit, {TABLE}, {{a}} alphas, {{n}}×{{p}}", path, within(4), **PATH),
     Case("path-memory", "Memory of that, {a} alphas, {n}×{p}", path_memory, within(1), **PATH),
     Case(

@@ -32,28 +32,37 @@ def null_vectors(fit: Inference, with_prior: bool, count: int = PROBES) -> Array
     """
     library, factorization = fit.library, fit.library.stop_gradient(fit.factorization())
     xp, (moments, penalty, _) = library.xp, factorization
-    draws = library.constant(np.random.default_rng(0).normal(size=(count, moments.n_features)))
+    rng, p = np.random.default_rng(0), moments.n_features
+    draws, mixing = (library.constant(rng.normal(size=(count, x))) for x in (p, min(count, p)))
     if with_prior:
         free = (penalty.prior_variance(moments) == 0) & (moments.norms > 0)
         draws = xp.where(fit.is_wide() & ~free, 0.0, draws)
     units = library.stop_gradient(fit.unit_variances()[1:, 0, 0])
-    return _null_vectors(factorization, draws, units)
+    return _null_vectors(factorization, draws, mixing, units)
 
 
 @compiled
-def _null_vectors(factorization: Factorization, draws: Array, unit_variances: Array) -> Array:
+def _null_vectors(
+    factorization: Factorization, draws: Array, mixing: Array, unit_variances: Array
+) -> Array:
     library, (moments, penalty, spectrum) = library_of(draws), factorization
     xp = library.xp
     norms = xp.where(moments.norms > 0, moments.norms, safe_divisor(xp.abs(moments.centre.mean)))
-    vectors = draws / norms
-    for _ in range(2):
+
+    def projected(vectors: Array) -> Array:
         vectors = penalty.constrain(vectors)
         fitted = (moments.gram_factor @ vectors.T).T
-        vectors = vectors - factorization.to_features(fitted @ spectrum.left)
+        return vectors - factorization.to_features(fitted @ spectrum.left)
+
+    # The projection is oblique, so in very different units one null vector would swamp the others.
+    separated = xp.linalg.qr((projected(draws / norms) * norms).T)[0].T
+    vectors = projected(projected(xp.where(xp.any(draws != 0, axis=0), separated / norms, 0.0)))
+    sizes = xp.clip(xp.max(xp.abs(vectors) * norms, axis=1, keepdims=True), 1.0, None)
+    vectors = mixing @ (vectors / sizes)
     # A coefficient with a large variance also takes up more of the rounding error.
     rounding = xp.max(xp.where(moments.norms > 0, moments.rounding, 1.0))
     inflation = 64 * library.eps(draws.dtype) * rounding * xp.sqrt(unit_variances) * norms
-    noise = xp.clip(inflation, tolerance(draws) / 8, 1e-2) / norms
+    noise = xp.clip(inflation, tolerance(draws) / 8, 8 * tolerance(draws)) / norms
     return xp.where(factorization.is_singular() & (xp.abs(vectors) > noise), vectors, 0.0)
 
 
