@@ -41,16 +41,16 @@ JAX_ONLY = {"test_jax.py", "test_gradients.py"}
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Compiling is slow, so by default each test function runs on JAX for a few parameter sets.
+    """Compiling is slow, so by default only a few of each file's parameter sets run on JAX.
 
-    All of them run under `--full`, or when tests are chosen by name.
+    All of them run under `--full`, or when tests are chosen by name, and so do those marked `full`.
     """
     if config.option.full or config.option.keyword or any("::" in path for path in config.args):
         return
-    functions = defaultdict(list)
-    for item in filter(repeats_on_jax, items):
-        functions[item.path, item.originalname].append(item)
-    dropped = {item for cases in functions.values() for item in set(cases) - covering(cases)}
+    dropped, files = {item for item in items if item.get_closest_marker("full")}, defaultdict(list)
+    for item in filter(repeats_on_jax, set(items) - dropped):
+        files[item.path].append(item)
+    dropped |= {item for cases in files.values() for item in set(cases) - covering(cases)}
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
 
@@ -62,14 +62,15 @@ def repeats_on_jax(item):
 
 
 def covering(cases):
-    """One case, and one more for every 16, each with the parameter values least used so far.
+    """One case, and one more for every 16, each with the function and values least used so far.
 
-    Ties go by a checksum of the name, so the choice differs between functions but not between runs.
+    Ties go by a checksum of the name, so the choice differs between files but not between runs.
     """
     used, chosen = Counter(), set()
 
     def values(case):
-        return [(name, repr(value)) for name, value in case.callspec.params.items()]
+        own = [(name, repr(value)) for name, value in case.callspec.params.items()]
+        return [case.originalname, *own]
 
     def rank(case):
         skips = "xp64" in case.fixturenames and case.callspec.params["xp"] == "jax32"

@@ -143,6 +143,7 @@ def test_robust_variances(kind, options):
     check(robust, design(kind), **options)
 
 
+@pytest.mark.full
 def test_robust_variances_of_collinear_columns_have_no_gradient_by_x():
     a = design("collinear")
     check(robust, a, by=set(a) - {"X"}, cov_type="HC1")

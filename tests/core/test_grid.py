@@ -74,7 +74,9 @@ def deliver(source, xp, rows):
     }
 
 
-@pytest.mark.parametrize("library", ["numpy", "torch", "strict", "jax64"])
+@pytest.mark.parametrize(
+    "library", ["numpy", "torch", "strict", pytest.param("jax64", marks=pytest.mark.full)]
+)
 @given(
     seed=st.integers(0, 2**31),
     shape=st.sampled_from(list(SHAPES)),

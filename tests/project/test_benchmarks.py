@@ -105,8 +105,8 @@ def test_a_process_that_hangs_or_dies_is_an_error():
 
 def test_a_small_run(tmp_path, capsys):
     file = tmp_path / "table.md"
-    assert command.main(["fit", "--small", "--output", str(file)]) == 0
+    assert command.main(["fit/t", "--small", "--output", str(file)]) == 0
     table = file.read_text(encoding="utf-8")
     assert table == capsys.readouterr().out
-    assert table.count("\n| `") == len(names("fit"))
+    assert table.count("\n| `") == len(names("fit/t"))
     assert "scikit-learn" in table

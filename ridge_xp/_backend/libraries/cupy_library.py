@@ -107,7 +107,12 @@ class CuPyLibrary(NumPyLike):
         return solve_triangular(lower, rhs, trans=int(transpose), lower=True)
 
     def graded_svd(self, matrix: Native) -> tuple[Native, Native, Native]:
-        return self.svd(matrix)  # CuPy's driver for one matrix is QR iteration.
+        # CuPy's driver for one matrix is QR iteration. It would work on the transpose of a square
+        # one, which is graded the other way and loses the small values.
+        if matrix.shape[0] != matrix.shape[1]:
+            return self.svd(matrix)
+        left, values, right = self.svd(matrix.T)
+        return right.T, values, left.T
 
     def csr_matrix(self, parts: tuple[Native, Native, Native], shape: tuple[int, int]) -> Any:
         from cupyx.scipy.sparse import csr_matrix
