@@ -8,7 +8,9 @@ from sybil.parsers.myst import PythonCodeBlockParser, SkipParser
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run every test and parameter set on JAX too")
+    parser.addoption(
+        "--full", action="store_true", help="run every test and parameter set on JAX too"
+    )
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+# The workers already fill the cores, and idle BLAS threads would spin against them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # JAX would otherwise take most of a GPU from CuPy and PyTorch.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Four CPU devices for the sharding tests; compile time matters here, and run time does not.

@@ -245,3 +245,10 @@ def test_text_for_an_array_is_what_statsmodels_reads(numbers):
 def test_bad_hypotheses_as_text(text, value, message):
     with pytest.raises(ValueError, match=message):
         rx.fit(ODD[ODD_NAMES], ODD["y"]).wald_test(text, value)
+
+
+def test_each_way_of_two_way_clusters_must_share_the_index():
+    rng, rows = np.random.default_rng(0), pd.Series(range(100))
+    ways = [rows // 10, (rows % 10).sample(frac=1, random_state=0)]
+    with pytest.raises(ValueError, match=r"clusters\[0\] and clusters\[1\] have different indexes"):
+        rx.fit(rng.normal(size=(100, 2)), rng.normal(size=100), cov_type="cluster", clusters=ways)

@@ -7,6 +7,14 @@ from ..._backend.distributions import t_critical, t_two_sided
 from ..structures.moments import FactoredMoments
 
 
+def rounding_noise(eps: float) -> float:
+    """The noise, relative to y, that rounding alone can leave in data of this machine epsilon.
+
+    The fit works in float64, so there its own rounding adds to that of y.
+    """
+    return (4 if eps > 1e-10 else 256) * eps
+
+
 class Estimate(NamedTuple):
     """Of some quantities, such as coefficients. Each array broadcasts to (quantities, a, k)."""
 
@@ -42,9 +50,11 @@ class Estimate(NamedTuple):
         """
         library = library_of(self)
         xp = library.xp
-        rounding = library.eps(dtype) * xp.sqrt(unit_variance * moments.total_squares)
-        exact = self.scale <= 4 * rounding / xp.sqrt(library.promote(moments.n))
-        centre = xp.where(exact & (xp.abs(self.centre) <= 32 * rounding), 0.0, self.centre)
+        rounding = rounding_noise(library.eps(dtype)) * xp.sqrt(
+            unit_variance * moments.total_squares
+        )
+        exact = self.scale <= rounding / xp.sqrt(library.promote(moments.n))
+        centre = xp.where(exact & (xp.abs(self.centre) <= 8 * rounding), 0.0, self.centre)
         return Estimate(centre, xp.where(exact, 0.0, self.scale), self.df)
 
     @compiled

@@ -13,6 +13,7 @@ from ..factorization.points import Projection
 from ..passes.blocks import map_rows
 from ..passes.centring import Centre
 from ..passes.rows import Rows
+from . import wide_support
 from .fitted import Inference
 
 PROBES = 4
@@ -90,12 +91,17 @@ def null_effects(fit: Inference, contrasts: Array, vectors: Array) -> Array:
 
 def inestimable_parameters(fit: Inference, with_prior: bool) -> Array | None:
     """(1 + p,), or None if it is known that there are none."""
-    if not _has_null_space(fit, with_prior):
+    library, xp = fit.library, fit.library.xp
+    if library.known(fit.is_singular()) is False:
         return None
-    library, vectors = fit.library, null_vectors(fit, with_prior)
+    vectors = wide_support.copy_vectors(fit, PROBES) if with_prior else library.zeros()
+    if _has_null_space(fit, with_prior):
+        vectors = vectors + null_vectors(fit, with_prior)
     intercept = library.promote(library.arange(1 + vectors.shape[1]) == 0)[None, :]
-    moves = library.xp.concat([null_effects(fit, intercept, vectors), vectors.T])
-    return library.xp.any(moves != 0, axis=1)
+    slopes = xp.any(vectors != 0, axis=0)
+    if with_prior and fit.model.penalty.free is not None:
+        slopes = slopes | wide_support.absorbed_columns(fit, tolerance(vectors))
+    return xp.concat([xp.any(null_effects(fit, intercept, vectors) != 0, axis=1), slopes])
 
 
 def inestimable_points(fit: Inference, rows: Rows, with_prior: bool) -> Array | None:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from ..._backend import Array, compiled, library_of
 from ..._backend.distributions import f_tail
 from ..accuracy import pseudo_reciprocal, safe_divisor
-from . import support
+from . import support, wide_support
+from .estimates import rounding_noise
 from .fitted import Inference
 from .variances import SamplingCovariance
 
@@ -62,9 +63,15 @@ def testable(fit: Inference, given: Hypotheses, with_prior: bool) -> tuple[Hypot
     invalid = contradictory | (xp.sum(own.present) == 0)
     if library.known(fit.is_singular()) is False:
         return own, invalid
-    vectors = support.null_vectors(fit, with_prior, own.present.shape[0] + 2)
+    count = own.present.shape[0] + 2
+    vectors = support.null_vectors(fit, with_prior, count)
+    if with_prior:
+        vectors = vectors + wide_support.copy_vectors(fit, count)
     effects = library.stop_gradient(support.null_effects(fit, own.contrasts, vectors))
-    return _estimable(own, effects), invalid
+    own = _estimable(own, effects)
+    if with_prior:
+        own = _informed(own, wide_support.information(fit, own.contrasts))
+    return own, invalid
 
 
 @compiled
@@ -94,6 +101,14 @@ def _estimable(own: Hypotheses, effects: Array) -> Hypotheses:
     return own.combined(left.T, library.promote(values <= 8 * support.tolerance(effects)))
 
 
+@compiled
+def _informed(own: Hypotheses, information: Array) -> Hypotheses:
+    """Without the combinations in which the rows of `information` cancel."""
+    library, q = library_of(information), own.present.shape[0]
+    left, values, _ = library.svd(library.xp.concat([information, library.zeros(q, q)], axis=1))
+    return own.combined(left.T, library.promote(values > library.eps(values.dtype) ** 0.7))
+
+
 def in_coordinates(fit: Inference, own: Hypotheses) -> tuple[Hypotheses, Array]:
     """Estimable hypotheses combined so that their coordinates are orthonormal, and those."""
     library = fit.library
@@ -110,7 +125,7 @@ def sampling_test(
     The rows of `phi` are orthonormal or zero. F is NaN where a robust covariance V is singular.
     """
     moments = fit.moments()
-    rounding = (4 * fit.library.eps(fit.dtype)) ** 2 * moments.total_squares
+    rounding = rounding_noise(fit.library.eps(fit.dtype)) ** 2 * moments.total_squares
     return _statistic(gap, phi, present, covariance, rounding, moments.n)
 
 

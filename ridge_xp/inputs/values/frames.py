@@ -203,8 +203,10 @@ def index_of(value: Any) -> Any:
 
 def require_same_index(arguments: Mapping[str, Any]) -> None:
     """All the per-row arguments that have an index must have the same one."""
-    first = None
-    for name, value in arguments.items():
+    first, each = None, dict(arguments)
+    if isinstance(ways := arguments.get("clusters"), (list, tuple)) and len(ways) == 2:
+        each |= {f"clusters[{i}]": way for i, way in enumerate(ways)}
+    for name, value in each.items():
         index = None if value is None or type(value) is np.ndarray else index_of(value)
         if index is None:
             continue

@@ -77,3 +77,14 @@ def test_levels_of_intervals():
         result.confidence_intervals(0.95)
     with pytest.raises(TypeError, match="pass one"):
         result.confidence_intervals(0.05, level=0.95)
+
+
+@pytest.mark.parametrize("cov_type", ["classic", "HC3", "cluster"])
+def test_true_zeros_are_not_rejected_where_y_is_fitted_exactly(cov_type):
+    groups = np.arange(200) // 10
+    options = {"cov_type": cov_type} | ({"clusters": groups} if cov_type == "cluster" else {})
+    for rng in map(np.random.default_rng, range(10)):
+        design = np.c_[rng.normal(size=(200, 2)), np.eye(20)[groups]]
+        result = rx.fit(design, rng.normal(size=20)[groups], **options)
+        assert result.p_values()[:2].tolist() == [1, 1]
+        assert result.wald_test(["x0", "x1"]).p_value == 1

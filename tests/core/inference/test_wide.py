@@ -173,3 +173,35 @@ def test_variance_components_by_target_need_reml():
     np.testing.assert_allclose(both, np.array(alone)[:, None] * [[1, 9], [1, 9], [1, 1]])
     with pytest.raises(ValueError, match='pass cv="reml"'):
         _ = rx.select(X, y).variance_components
+
+
+def one_effect():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 60))
+    return X, X[:, 0] + rng.normal(size=40)
+
+
+def test_copies_in_wide_data_are_tested_only_together(xp):
+    X, y = one_effect()
+    result = rx.fit(xp(np.c_[X, -2 * X[:, 0]]), xp(y))
+    assert np.flatnonzero(np.isnan(xp.host(result.p_values()))).tolist() == [0, 60]
+    for text in ("x0 = 0", "2 * x0 + x60 = 0"):
+        assert np.isnan(xp.host(result.wald_test(text).p_value))
+    assert xp.host(result.wald_test("x0 - 2 * x60 = 0").p_value) < 1e-4
+    assert np.isfinite(xp.host(result.predict_interval(xp(np.eye(61)[:1])))).all()
+
+
+def test_a_combination_that_the_data_says_nothing_about_is_not_tested():
+    X, y = one_effect()
+    result = rx.fit(np.c_[X, X[:, 1] + X[:, 2]], y)
+    assert np.isnan(result.wald_test("x1 + x2 - x60 = 0").p_value)
+    assert result.wald_test(["x1", "x2", "x60"]).df[0] == 2
+
+
+@pytest.mark.parametrize("method", ["mixed", "adjusted", "textbook"])
+def test_a_column_that_the_unpenalised_ones_absorb_is_not_tested(method):
+    X, y = one_effect()
+    result = rx.fit(np.c_[X, X[:, 0] + X[:, 1]], y, penalty_factor=np.arange(61) > 1)
+    assert np.flatnonzero(np.isnan(result.p_values(method=method))).tolist() == [60]
+    assert np.isnan(result.wald_test("x60 = 0").p_value)
+    assert "No test of x60" in result.summary()

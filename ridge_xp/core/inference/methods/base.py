@@ -35,8 +35,8 @@ class Method(ABC):
         """Raise `UnsupportedError` for a fit that this method cannot test."""
         if fit.model.sandwich is not None and not self.uses_covariance:
             raise UnsupportedError(
-                f"method={self.name!r}, which wide data needs, assumes independent errors of one "
-                "variance, so it cannot honour a robust cov_type or error_cov; fit with "
+                f"method={self.name!r}, like all those for wide data, assumes independent errors "
+                "of one variance, so it cannot honour a robust cov_type or error_cov; fit with "
                 "cov_type='classic', or use more rows than columns and method='debiased'"
             )
 

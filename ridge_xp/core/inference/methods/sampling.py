@@ -112,7 +112,7 @@ class Debiased(Textbook):
             untestable = untestable | xp.any(lone)
         if df.ndim == 1:
             statistic, df = statistic * (df[0] - rank + 1) / df[0], df[0] - rank + 1
-            untestable = untestable | (df < 1 - 1e-6)
+            untestable, df = untestable | (df < 1 - 1e-6), xp.where(df > 0, df, 0.0)
         singular = xp.any(xp.isnan(statistic)) & ~untestable
         statistic = xp.where(untestable, xp.nan, statistic)
         return JointTest(statistic, rank, df, library.asarray(False), singular)
