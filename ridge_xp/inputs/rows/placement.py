@@ -1,5 +1,6 @@
 """Sends host data through the library that `backend` names, a chunk at a time."""
 
+import math
 from typing import Literal, TypeAlias, cast, get_args
 
 from ..._backend import (
@@ -70,10 +71,9 @@ def chunk_rows(library: Library, width: int) -> int:
 
 def _uploads(X: Array, Y: Array, library: Library) -> list[Array]:
     width = X.shape[1] + Y.shape[1]
-    step, keep = (
-        chunk_rows(library, width),
-        library.on_gpu and X.shape[0] * width < _room(library) / 2,
-    )
+    # A device that reports no limit may still be too small for all of X.
+    step, room = chunk_rows(library, width), _room(library) if library.on_gpu else 0
+    keep = X.shape[0] * width < room / 2 < math.inf
     # float32 is promoted on the device, which halves what is sent.
     types = [
         library.xp.float32 if float_type(x) == "float32" else library.max_float for x in (X, Y)
