@@ -110,7 +110,7 @@ class ByHand:
         if cov_type == "HC3":
             e = e / (1 - 1 / n - xp.sum(influence * self.Z, axis=1, keepdims=True))
         scores, factor = influence * e, 1
-        if cov_type == "cluster":
+        if cov_type == "CR1":
             scores = xp.sum(xp.reshape(scores, (n // clusters, clusters, -1)), axis=0)
             factor = clusters / (clusters - 1) * (n - 1) / self.df_at(self.alpha)
         variances = factor * xp.sum(scores**2, axis=0)

@@ -169,7 +169,7 @@ def bias(s):
 
 def robust(s, cov_type):
     count, max_lag = len(s.y) // FIVE, FIVE if cov_type == "HAC" else None
-    clusters = np.arange(len(s.y)) % count if cov_type == "cluster" else None
+    clusters = np.arange(len(s.y)) % count if cov_type == "CR1" else None
     sides = s.bare(lambda *data: s.by_hand(*data).robust_errors(cov_type, count, max_lag))
     return lambda: s.fit(clusters, cov_type=cov_type, max_lag=max_lag).standard_errors(), sides
 
@@ -254,7 +254,7 @@ CALLS = [
     Call("wald_test", wald, "weighted small square"),
     Call("bias", bias, "wide square small"),
     Call("hc3", partial(robust, cov_type="HC3"), "fortran float32 square"),
-    Call("cluster", partial(robust, cov_type="cluster"), "float32 fortran wide"),
+    Call("cr1", partial(robust, cov_type="CR1"), "float32 fortran wide"),
     Call("hac", partial(robust, cov_type="HAC"), "small fortran float32"),
     Call("variance_analysis", variance_analysis, "square fortran wide", has_estimator=False),
     Call("predict", partial(sklearn_method, method="predict"), "float32 wide small targets", True),
