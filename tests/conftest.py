@@ -38,48 +38,50 @@ settings.load_profile("quick")
 REFERENCE = Path(__file__).parents[2] / "shared" / "reference"
 CPU = ["numpy", "strict", "torch", "jax32", "jax64"]
 GPU = ["cupy", "torch-gpu", "jax32-gpu", "jax64-gpu"]
-JAX_ONLY = {"test_jax.py", "test_gradients.py"}
+JAX_ONLY = {"test_jax.py", "test_gradients.py", "test_traced.py"}
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Compiling is slow, so by default only a few of each file's parameter sets run on JAX.
+    """Compiling is slow, so by default only a few of each file's cases run on JAX.
 
     All of them run under `--full`, or when tests are chosen by name, and so do those marked `full`.
     """
     if config.option.full or config.option.keyword or any("::" in path for path in config.args):
         return
     dropped, files = {item for item in items if item.get_closest_marker("full")}, defaultdict(list)
-    for item in filter(repeats_on_jax, set(items) - dropped):
+    for item in filter(runs_on_jax, set(items) - dropped):
         files[item.path].append(item)
     dropped |= {item for cases in files.values() for item in set(cases) - covering(cases)}
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
 
 
-def repeats_on_jax(item):
-    if not hasattr(item, "callspec"):
-        return False
-    return item.path.name in JAX_ONLY or item.callspec.params.get("xp") in ("jax32", "jax64")
+def runs_on_jax(item):
+    return item.path.name in JAX_ONLY or parameters(item).get("xp") in ("jax32", "jax64")
+
+
+def parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
 
 
 def covering(cases):
-    """One case, and one more for every 16, each with the function and values least used so far.
+    """One case, and one more for every 32, each with the function and values least used so far.
 
     Ties go by a checksum of the name, so the choice differs between files but not between runs.
     """
     used, chosen = Counter(), set()
 
     def values(case):
-        own = [(name, repr(value)) for name, value in case.callspec.params.items()]
+        own = [(name, repr(value)) for name, value in parameters(case).items()]
         return [case.originalname, *own]
 
     def rank(case):
-        skips = "xp64" in case.fixturenames and case.callspec.params["xp"] == "jax32"
+        skips = "xp64" in case.fixturenames and parameters(case)["xp"] == "jax32"
         repeats = sum(used[value] for value in values(case))
         return skips, repeats, zlib.crc32(case.name.encode()), case.name
 
-    for _ in range(1 + len(cases) // 16):
+    for _ in range(1 + len(cases) // 32):
         case = min(set(cases) - chosen, key=rank)
         chosen.add(case)
         used.update(values(case))

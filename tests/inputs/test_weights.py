@@ -129,6 +129,7 @@ def test_a_new_row_has_the_mean_training_weight(shape):
 @pytest.mark.parametrize("hold", [np.asarray, pd.DataFrame, sparse.csr_array])
 @pytest.mark.parametrize("backend", [None, "torch"])
 def test_an_ignored_value_has_a_residual_of_nan(hold, backend):
+    pytest.importorskip(backend or "numpy")
     X, Y, options = problem("weighted")
     expected = rx.fit(X, Y, **options).residuals.copy()
     assert np.isfinite(expected).all()
