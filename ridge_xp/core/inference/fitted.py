@@ -102,6 +102,12 @@ class Inference:
         parameters = library.promote(moments.norms > 0) @ self.model.penalty.freedom(moments)
         return library.xp.less(library.promote(moments.n), parameters + moments.intercept + 0.5)
 
+    def unpenalised(self) -> Array:
+        """(p,): whether each column varies and has no penalty."""
+        moments = self.moments()
+        mask: Array = (self.model.penalty.prior_variance(moments) == 0) & (moments.norms > 0)
+        return mask
+
     # Parameters
 
     def parameters(self, coef: Array) -> Array:

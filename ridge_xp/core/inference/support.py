@@ -32,12 +32,10 @@ def null_vectors(fit: Inference, with_prior: bool, count: int = PROBES) -> Array
     so only collinearity among its unpenalised columns counts.
     """
     library, factorization = fit.library, fit.library.stop_gradient(fit.factorization())
-    xp, (moments, penalty, _) = library.xp, factorization
-    rng, p = np.random.default_rng(0), moments.n_features
+    rng, p = np.random.default_rng(0), factorization.moments.n_features
     draws, mixing = (library.constant(rng.normal(size=(count, x))) for x in (p, min(count, p)))
     if with_prior:
-        free = (penalty.prior_variance(moments) == 0) & (moments.norms > 0)
-        draws = xp.where(fit.is_wide() & ~free, 0.0, draws)
+        draws = library.xp.where(fit.is_wide() & ~fit.unpenalised(), 0.0, draws)
     units = library.stop_gradient(fit.unit_variances()[1:, 0, 0])
     return _null_vectors(factorization, draws, mixing, units)
 
@@ -75,6 +73,16 @@ def _has_null_space(fit: Inference, with_prior: bool) -> bool:
     return known(fit.is_singular()) is not False
 
 
+def untestable_vectors(fit: Inference, with_prior: bool, count: int = PROBES) -> Array:
+    """(count, p): `null_vectors`, with those among copies, which a prior does not make testable."""
+    if not with_prior:
+        return null_vectors(fit, with_prior, count)
+    copies = wide_support.copy_vectors(fit, count)
+    if not _has_null_space(fit, with_prior):
+        return copies
+    return copies + null_vectors(fit, with_prior, count)
+
+
 def null_effects(fit: Inference, contrasts: Array, vectors: Array) -> Array:
     """(q, count): how far each null vector moves each (q, 1 + p) contrast, beside its terms.
 
@@ -94,9 +102,7 @@ def inestimable_parameters(fit: Inference, with_prior: bool) -> Array | None:
     library, xp = fit.library, fit.library.xp
     if library.known(fit.is_singular()) is False:
         return None
-    vectors = wide_support.copy_vectors(fit, PROBES) if with_prior else library.zeros()
-    if _has_null_space(fit, with_prior):
-        vectors = vectors + null_vectors(fit, with_prior)
+    vectors = untestable_vectors(fit, with_prior)
     intercept = library.promote(library.arange(1 + vectors.shape[1]) == 0)[None, :]
     slopes = xp.any(vectors != 0, axis=0)
     if with_prior and fit.model.penalty.free is not None:

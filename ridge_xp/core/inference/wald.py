@@ -63,10 +63,7 @@ def testable(fit: Inference, given: Hypotheses, with_prior: bool) -> tuple[Hypot
     invalid = contradictory | (xp.sum(own.present) == 0)
     if library.known(fit.is_singular()) is False:
         return own, invalid
-    count = own.present.shape[0] + 2
-    vectors = support.null_vectors(fit, with_prior, count)
-    if with_prior:
-        vectors = vectors + wide_support.copy_vectors(fit, count)
+    vectors = support.untestable_vectors(fit, with_prior, own.present.shape[0] + 2)
     effects = library.stop_gradient(support.null_effects(fit, own.contrasts, vectors))
     own = _estimable(own, effects)
     if with_prior:

@@ -43,13 +43,6 @@ def _minimum(fit: Inference) -> _Fit:
     return fit.remember("reml", lambda fit: _at_minimum(fit.factorization()))
 
 
-def _unpenalised(fit: Inference) -> Array:
-    """(p,): whether each column varies and has no penalty."""
-    moments = fit.moments()
-    mask: Array = (fit.model.penalty.prior_variance(moments) == 0) & (moments.norms > 0)
-    return mask
-
-
 class Mixed(Method):
     name = "mixed"
     note = "Mixed-model tests assume that the other coefficients look like normal draws."
@@ -69,7 +62,7 @@ class Mixed(Method):
         explained = (filter @ factorization.prior()).scaled(1 / alpha)
         reduction = fit.parameter_variances(PosteriorCovariance(explained, None, noise))
         first = library.zeros(1) == 0
-        free = xp.concat([first, _unpenalised(fit)])[:, None, None]
+        free = xp.concat([first, fit.unpenalised()])[:, None, None]
         gain = 1 + xp.where(free, 0.0, variance / safe_divisor(reduction))
         unit, df = variance * gain, factorization.restricted_df()
         estimate = Estimate(fit.parameters(coef) * gain, safe_sqrt(noise * unit), df)
@@ -164,7 +157,7 @@ class Adjusted(Mixed):
         )
         centre, variance = adjusted(fit.factorization(), Rows(fit.directions()).at(numbers).X, null)
         slots = xp.clip(xp.searchsorted(numbers, rows), 0, numbers.shape[0] - 1)
-        own = xp.concat([library.zeros(1) > 0, _unpenalised(fit)])[:, None, None]
+        own = xp.concat([library.zeros(1) > 0, fit.unpenalised()])[:, None, None]
         found = (library.take_rows(x, slots)[:, None, :] for x in (centre, safe_sqrt(variance)))
         return Estimate(
             *(
@@ -183,7 +176,7 @@ class Adjusted(Mixed):
         if fit.model.penalty.free is None:
             return centre, variance, df
         sizes = xp.abs(own.contrasts[:, 1:]) / safe_divisor(fit.moments().norms)
-        own_part = sizes @ library.promote(_unpenalised(fit))
+        own_part = sizes @ library.promote(fit.unpenalised())
         chosen = free & (own_part > library.eps(sizes.dtype) ** 0.5 * xp.sum(sizes, axis=1))
         phi = fit.contrast_coordinates(own.contrasts)
         null = fit.contrast_null_components(own.contrasts, phi)
