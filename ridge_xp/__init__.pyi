@@ -9,7 +9,7 @@ from .functions import path as path
 from .functions import select as select
 from .functions import variance_analysis as variance_analysis
 from .results.moments import Moments as Moments
-from .results.report import Summary as Summary
+from .results.reports.report import Summary as Summary
 from .results.result import RidgeResult as RidgeResult
 from .results.result import WaldTest as WaldTest
 from .results.selection import Selection as Selection

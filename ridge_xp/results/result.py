@@ -22,10 +22,10 @@ from ..inputs.values.names import by_name, feature_axis, target_axis
 from .fitted import Fitted
 from .lazy import by_partition
 from .record import numeric
-from .report import MOST_ROWS, Summary
+from .reports.coefficients import FrameName, coefficient_table
+from .reports.report import MOST_ROWS, Summary
+from .reports.summary import overview, summarise
 from .scores import score_targets
-from .summary import overview, summarise
-from .table import FrameName, coefficient_table
 
 Kind: TypeAlias = Literal["mean", "observation"]
 

@@ -13,7 +13,7 @@ from ..inputs.formulas import Formula
 from ..inputs.values.header import Header
 from .fitted import Layout
 from .record import Record, moved, numeric
-from .report import MOST_ROWS, Section, Summary, gap_row, number, shown
+from .reports.report import MOST_ROWS, Section, Summary, gap_row, number, shown
 from .result import RidgeResult
 
 

@@ -15,7 +15,7 @@ from ..inputs.values.frames import read_table
 from ..inputs.values.header import Header
 from ..inputs.values.names import by_name, feature_axis, is_series
 from .record import Record, numeric
-from .report import MOST_ROWS, Section, Summary, gap_row, number, shown
+from .reports.report import MOST_ROWS, Section, Summary, gap_row, number, shown
 
 
 class AnalysisLayout(NamedTuple):

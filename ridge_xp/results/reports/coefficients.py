@@ -4,14 +4,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from .._backend import Array, HostArray, require_extra
-from ..core.inference.estimates import Estimate
-from ..core.inference.methods.auto import MethodName
-from ..core.inference.methods.base import Method, UnsupportedError
-from ..core.inference.methods.sampling import TEXTBOOK
-from ..inputs.arguments.options import choice
-from ..inputs.formulas.formula import NO_FEATURE
-from .fitted import Fitted
+from ..._backend import Array, HostArray, require_extra
+from ...core.inference.estimates import Estimate
+from ...core.inference.methods.auto import MethodName
+from ...core.inference.methods.base import Method, UnsupportedError
+from ...core.inference.methods.sampling import TEXTBOOK
+from ...inputs.arguments.options import choice
+from ...inputs.formulas.formula import NO_FEATURE
+from ..fitted import Fitted
 
 FrameName: TypeAlias = Literal["pandas", "polars", "pyarrow"]
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .._backend import Array, HostArray
-from ..core.inference import support
-from ..core.inference.methods.auto import MethodName
-from ..core.inference.methods.sampling import DEBIASED
-from .fitted import Fitted
+from ..._backend import Array, HostArray
+from ...core.inference import support
+from ...core.inference.methods.auto import MethodName
+from ...core.inference.methods.sampling import DEBIASED
+from ..fitted import Fitted
+from .coefficients import Tests, listed, term_columns, term_names
 from .report import Section, Summary, gap_row, number, shown
-from .table import Tests, listed, term_columns, term_names
 
 MOST_NAMES = 5
 MOST_TARGETS = 10

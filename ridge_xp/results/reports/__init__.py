@@ -1,0 +1,1 @@
+"""Tables for people to read: summaries, the table of coefficients, and their formats."""
