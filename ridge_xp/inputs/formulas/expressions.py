@@ -67,6 +67,10 @@ def _operand(node: ast.expr) -> Expression:
             return _column(name.removeprefix("`").removesuffix("`"))
         case ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
             return _column(name)
+        case ast.Call(ast.Name("lag"), [x, ast.Constant(0)], []) | ast.Call(
+            ast.Name("lag"), [x], [ast.keyword("offset", ast.Constant(0))]
+        ):
+            return _operand(x)  # The only lag that needs no other row.
         case ast.Constant(None | int() | float() | str() as value):
             return _constant(value)
         case ast.UnaryOp(ast.USub(), ast.Constant(int(number))):
@@ -156,6 +160,8 @@ def _option(node: ast.expr, name: str) -> Expression:
             kind = head.removeprefix("np.").strip("'")
             known = kind in allowed.TYPES and not isinstance(node, ast.Call)
             return _constant(allowed.TYPES[kind]) if known else _refuse(node)
+        case _ if name == "where" and head != "True":
+            raise _NotAllowedError(f"where={head}")  # A ufunc leaves the other rows undefined.
         case _ if name == "contrasts" and head in allowed.CONTRASTS:
             call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
             args = [_option(x, "values") for x in call.args]

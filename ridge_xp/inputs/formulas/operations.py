@@ -100,9 +100,8 @@ def _member(
 
 def _ufunc(ufunc: np.ufunc) -> Operation:
     logical = ufunc.__name__ in ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
-    return Operation(
-        ufunc, " ".join(("x", "y")[: ufunc.nin]), "dtype", "booleans" if logical else "numbers"
-    )
+    operands, options = " ".join(("x", "y")[: ufunc.nin]), "out where casting order dtype subok"
+    return Operation(ufunc, operands, options, "booleans" if logical else "numbers")
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Operation:
