@@ -1,0 +1,5 @@
+"""The scikit-learn estimators, which keep their options and call `fit` or `select`."""
+
+from .ridge import Ridge, RidgeCV
+
+__all__ = ["Ridge", "RidgeCV"]
