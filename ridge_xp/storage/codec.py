@@ -24,7 +24,7 @@ TYPES = {entry.name: kind for kind, entry in SCHEMA.items()}
 
 def is_estimator(value: object) -> bool:
     """Decided by name, so that scikit-learn need not be imported."""
-    return type(value).__module__ == "ridge_xp.estimators"
+    return type(value).__module__.startswith("ridge_xp.estimators.")
 
 
 def as_stored(value: Any) -> Any:
@@ -122,7 +122,7 @@ def _estimator(name: str, options: dict[str, Any], training: object) -> object:
     model = getattr(estimators, name)(**options)
     if model.backend in ("cupy", "jax", "torch") and not find_spec(model.backend):
         model.backend = "auto"
-    if model.formula is not None:
+    if options.get("formula") is not None:
         read_tokens(model.formula)
     model._training = training
     return model
