@@ -1,22 +1,33 @@
 """A result's axes and plain values. `RidgeResult` adds inference."""
 
-import operator
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+import math
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from .._backend import Array, find_library, library_of
+from .._backend import Array, library_of, tree_map
 from ..core.factorization.points import intercepts
+from ..core.fitting.groups import Members, join, members_of
 from ..core.fitting.model import Model
 from ..core.inference.fitted import Inference
 from ..core.inference.methods.auto import METHODS, MethodName
 from ..core.inference.methods.base import Method
-from ..core.passes.limits import can_factor
+from ..core.passes.limits import can_factor, require_memory
 from ..inputs.arguments.options import choice
+from ..inputs.arguments.targets import position, read_targets
 from ..inputs.formulas import Formula
 from ..inputs.values.header import Header
+from ..inputs.values.names import target_axis
 from .record import Record, moved, numeric
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R", bound="Fitted")
+
+MOST_REMEMBERED = 2**24
+"""The groups' decompositions are kept while their Gram factors hold no more numbers than this."""
 
 
 class Layout(NamedTuple):
@@ -29,6 +40,40 @@ class Layout(NamedTuple):
     covariance: str
     """How the summary describes it."""
     formula: Formula | None = None
+    members: Members = ()
+    """The targets of each of the model's groups."""
+    labels: tuple[tuple[str, str], ...] = ()
+    """The `solver` and the `covariance` of each group, if they differ."""
+
+    def of_targets(self, numbers: list[int] | tuple[int, ...], group: int | None) -> "Layout":
+        """For some targets, without groups, and with the labels of one group if that is given."""
+        names = self.header.target_names
+        names = names and tuple(names[j] for j in numbers)
+        header = self.header._replace(has_targets=True, target_names=names)
+        layout = self._replace(header=header, members=(), labels=())
+        if group is None or not self.labels:
+            return layout
+        return layout._replace(solver=self.labels[group][0], covariance=self.labels[group][1])
+
+
+def by_target(
+    method: Callable[Concatenate[R, P], T], axis: int = 0
+) -> Callable[Concatenate[R, P], T]:
+    """`numeric`, for a method that needs the factorisation, and so runs on each group of targets.
+
+    `axis` is the target axis of its answer for one fit.
+    """
+
+    @wraps(method)
+    def run(self: R, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        at = axis + self._layout.has_alphas
+        return self._across(lambda own: method(own, *args, **kwargs), at)
+
+    return numeric(run)
+
+
+def by_row_and_target(method: Callable[Concatenate[R, P], T]) -> Callable[Concatenate[R, P], T]:
+    return by_target(method, 1)
 
 
 class Fitted(Record):
@@ -39,6 +84,7 @@ class Fitted(Record):
     @property
     def _inference(self) -> Inference:
         if "inference" not in self._cache:
+            assert not self._state.groups, "each group of targets has its own inference"
             dtype = self._layout.header.dtype(self._library)
             self._cache["inference"] = Inference(self._state, dtype)
         inference: Inference = self._cache["inference"]
@@ -52,6 +98,33 @@ class Fitted(Record):
         method = self._named_method(name)
         method.require_support(self._inference)
         return method
+
+    # Groups of targets
+
+    def _group(self, i: int) -> Self:
+        """The ordinary result of one group."""
+        own: Self | None = self._cache.get(("group", i))
+        if own is None:
+            groups, layout = self._state.groups, self._layout
+            own = type(self)(groups[i], layout.of_targets(layout.members[i], i))
+            if len(groups) * math.prod(groups[i].moments.gram_factor.shape) <= MOST_REMEMBERED:
+                self._cache["group", i] = own
+        return own
+
+    def _groups(self) -> Iterator[Self]:
+        count = len(self._state.groups)
+        return map(self._group, range(count)) if count else iter([self])
+
+    def _across(self, function: Callable[[Self], T], axis: int) -> T:
+        """`function` of each group, joined along its target `axis`. It may return nested tuples."""
+        if not self._state.groups:
+            return function(self)
+        members, groups, k = self._layout.members, self._groups(), self._state.coef.shape[1]
+        first, sizes = function(next(groups)), list[int]()
+        tree_map(lambda x: sizes.append(math.prod(x.shape)), first)
+        what, cure = f"this answer for {k:,} targets", "ask for fewer at a time, with target()"
+        require_memory(2 * sum(sizes) * k / len(members[0]), self._state, what, cure)
+        return tree_map(lambda *parts: join(parts, members, axis), first, *map(function, groups))
 
     # Axes
 
@@ -104,7 +177,7 @@ class Fitted(Record):
         elif self._library.is_traced(index):
             chosen = index[None]
         else:
-            chosen = np.array([_position(index, count, "alphas")])
+            chosen = np.array([position(index, count, "alphas")])
         if len(chosen) == 0:
             raise IndexError(f"{index} selects none of the {count} alphas")
         if self._batched:
@@ -114,12 +187,44 @@ class Fitted(Record):
         return type(self)(model, self._layout._replace(has_alphas=isinstance(index, slice)))
 
     @numeric
-    def target(self, index: int) -> Self:
-        """The result for one target, as if y had been that column."""
-        start = _position(index, self._state.coef.shape[1], "targets")
-        model = self._inference.decomposed_model().targets(slice(start, start + 1))
-        header = self._layout.header._replace(has_targets=False, target_names=None, response=None)
-        return type(self)(model, self._layout._replace(header=header))
+    def target(self, index: Any) -> Self:
+        """The result for some targets, as if y had been those columns.
+
+        A position or a name gives one target, with no target axis. A list of those, a slice or a
+        boolean mask keeps the axis.
+        """
+        chosen = read_targets(index, target_axis(self._layout.header, self._state.coef.shape[1]))
+        model, layout = self._of_targets([chosen] if isinstance(chosen, int) else chosen)
+        header = layout.header._replace(response=None)
+        if isinstance(chosen, int):
+            header = header._replace(has_targets=False, target_names=None)
+        return type(self)(model, layout._replace(header=header))
+
+    def _of_targets(self, numbers: list[int]) -> tuple[Model, Layout]:
+        model, layout, first = self._state, self._layout, numbers[0]
+        run = numbers == [*range(first, first + len(numbers))]
+        which = slice(first, first + len(numbers)) if run else self._library.asarray(numbers)
+        if not model.groups:
+            return self._inference.decomposed_model().targets(which), layout.of_targets(
+                numbers, None
+            )
+        place = self._cache.get("places") or self._cache.setdefault(
+            "places", {j: (g, i) for g, own in enumerate(layout.members) for i, j in enumerate(own)}
+        )
+        members = members_of(np.array([place[j][0] for j in numbers]))
+        kept = [place[numbers[own[0]]][0] for own in members]
+        groups = tuple(
+            self._group(g)._of_targets([place[numbers[j]][1] for j in own])[0]
+            for g, own in zip(kept, members, strict=True)
+        )
+        model = model.targets(which)
+        if len(kept) == 1:
+            return groups[0]._replace(residuals=model.residuals), layout.of_targets(
+                numbers, kept[0]
+            )
+        labels = layout.labels and tuple(layout.labels[g] for g in kept)
+        layout = layout.of_targets(numbers, None)._replace(members=members, labels=labels)
+        return model._replace(groups=groups), layout
 
     def to_backend(self, backend: str) -> Self:
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`, on its GPU if it has one."""
@@ -134,11 +239,14 @@ class Fitted(Record):
     def _portable(self) -> Model:
         """The model with no more of the training rows than it needs."""
         model = self._state
+        if model.groups and not self._batched:
+            model = model._replace(groups=tuple(own._portable() for own in self._groups()))
         n, p = model.moments.gram_factor.shape[-2:]
         if n <= p or self._batched or not can_factor(p, model):
             return model
         with self._library.scope():
-            return model._replace(moments=self._inference.moments())
+            fit = Inference(model, self._library.max_float) if model.groups else self._inference
+            return model._replace(moments=fit.moments())
 
     # Values
 
@@ -152,7 +260,7 @@ class Fitted(Record):
     @numeric
     def intercept(self) -> Array:
         """(alphas, targets); 0 without `fit_intercept`."""
-        return self._value(intercepts(self._state.coef, self._state.moments.centre))
+        return self._value(intercepts(self._state.coef, self._state.centre))
 
     @property
     @numeric
@@ -162,31 +270,31 @@ class Fitted(Record):
         return self._export(self._arrange(alpha, targets=alpha.shape[1] > 1))
 
     @property
-    @numeric
+    @by_target
     def edf(self) -> Array:
         """Effective degrees of freedom: tr H, intercept included."""
         return self._value(self._inference.statistics().edf)
 
     @property
-    @numeric
+    @by_target
     def df_residual(self) -> Array:
         """tr (I − H)², which is n minus the rank at α = 0."""
         return self._value(self._inference.statistics().df_residual)
 
     @property
-    @numeric
+    @by_target
     def mse(self) -> Array:
         """The estimated noise variance, RSS / `df_residual`. NaN at exact interpolation."""
         return self._value(self._inference.statistics().mse)
 
     @property
-    @numeric
+    @by_target
     def r_squared(self) -> Array:
         """1 − RSS over the sum of squares about the mean, with or without an intercept."""
         return self._value(self._inference.r_squared())
 
     @property
-    @numeric
+    @by_target
     def r_squared_adj(self) -> Array:
         """1 − (1 − R²)(n − 1) / `df_residual`."""
         library, df = self._library, self._inference.statistics().df_residual
@@ -215,8 +323,18 @@ class Fitted(Record):
 
     @property
     def n_samples(self) -> Any:
-        """Rows of positive weight."""
-        n = self._state.moments.n
+        """Rows of positive weight; for each target, if they were fitted to different rows."""
+        model = self._state
+        if model.mean_gaps is not None:
+            counts = [x.moments.n[..., None] for x in model.groups]
+            wide = self._library.xp.broadcast_to
+            counts = [
+                wide(n, (*n.shape[:-1], len(own)))
+                for n, own in zip(counts, self._layout.members, strict=True)
+            ]
+            with self._library.on_device():
+                return join(counts, self._layout.members, -1)
+        n = model.moments.n
         return n if n.ndim or self._library.is_traced(n) else int(n)
 
     @property
@@ -236,11 +354,3 @@ class Fitted(Record):
     def feature_names(self) -> tuple[str, ...]:
         """A data frame's column names, or x0, x1 and so on."""
         return self._layout.header.names or tuple(f"x{j}" for j in range(self.n_features))
-
-
-def _position(index: Any, count: int, what: str) -> int:
-    library = find_library(index)
-    position = operator.index(index if library is None else library.to_host(index))
-    if not -count <= position < count:
-        raise IndexError(f"index {position} is out of range for {count} {what}")
-    return position % count

@@ -30,8 +30,8 @@ def score_targets(
     require_targets(data.rows.n_targets, model.coef.shape[1])
     scorer = scorer_of(how)
     if scorer is None:
-        dtype = working_origin(model.moments.centre, data.dtype).dtype
-        scores = how.score(row_agreement(data.rows, model.moments.centre, model.coef, dtype))
+        dtype = working_origin(model.centre, data.dtype).dtype
+        scores = how.score(row_agreement(data.rows, model.centre, model.coef, dtype))
         if library.known(library.xp.all(library.xp.isfinite(scores))) is False:
             require_finite_rows(data)
         return result._answer(undefined_at_zero(scores, data.rows.weight), None, data.dtype)
