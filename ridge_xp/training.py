@@ -68,6 +68,11 @@ class Training:
             return self.moments
         result = self.result
         model = result._portable()
+        if model.mean_gaps is not None:
+            raise ValueError(
+                "the targets of this model are missing in different rows, so they share no moments "
+                "to return or to add to; fit all the rows at once, or each target by itself"
+            )
         ok = None if model.ok is None else model.ok[0, 0]
         return Moments._of(Accumulator((model.moments,), ok, self.header, result.fit_intercept))
 

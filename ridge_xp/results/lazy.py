@@ -74,7 +74,7 @@ def _agreement(result: "RidgeResult", batch: Batch) -> Agreement | None:
         require_targets(data.rows.n_targets, model.coef.shape[1])
         if not has_weight(data.rows):
             return None
-        sums = row_agreement(data.rows, model.moments.centre, model.coef, library.max_float)
+        sums = row_agreement(data.rows, model.centre, model.coef, library.max_float)
         if not library.xp.all(library.xp.isfinite(sums.errors)):
             require_finite_rows(data)
         return sums

@@ -19,7 +19,7 @@ from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.arrays import parameter
 from ..inputs.values.frames import as_frame
 from ..inputs.values.names import by_name, feature_axis, target_axis
-from .fitted import Fitted
+from .fitted import Fitted, by_row_and_target, by_target
 from .lazy import by_partition
 from .record import numeric
 from .reports.coefficients import FrameName, coefficient_table
@@ -76,7 +76,7 @@ class RidgeResult(Fitted):
         """A new array, which the caller may change."""
         values = self._arrange(values, at)
         library = self._library
-        return library.release(library.cast(values, dtype or self._inference.dtype))
+        return library.release(library.cast(values, dtype or self._layout.header.dtype(library)))
 
     # Coefficients
 
@@ -107,12 +107,12 @@ class RidgeResult(Fitted):
     def _estimate(self, method: MethodName) -> Estimate:
         return self._method(method).parameters(self._inference)
 
-    @numeric
+    @by_target
     def standard_errors(self, include_intercept: bool = False) -> Array:
         """The spread of each ridge coefficient around its own expectation, (features,)."""
         return self._by_coefficient(TEXTBOOK.scales(self._inference), include_intercept)
 
-    @numeric
+    @by_target
     def covariance_matrix(self, include_intercept: bool = False) -> Array:
         """The sandwich covariance of the ridge coefficients, (features, features)."""
         first, (a, k, p) = self._first(include_intercept), self._state.coef.shape
@@ -122,21 +122,21 @@ class RidgeResult(Fitted):
         phi = inference.parameter_coordinates()[first:, :]
         return self._answer(TEXTBOOK.covariance(inference).matrix(phi))
 
-    @numeric
+    @by_target
     def t_statistics(
         self, include_intercept: bool = False, *, method: MethodName = "auto"
     ) -> Array:
         """For each coefficient being zero. Only `"textbook"` is coefficient / standard error."""
         return self._by_coefficient(self._estimate(method).t_statistics(), include_intercept)
 
-    @numeric
+    @by_target
     def p_values(self, include_intercept: bool = False, *, method: MethodName = "auto") -> Array:
         """Two-sided, for each coefficient being zero."""
         return self._by_coefficient(
             self._method(method).p_values(self._inference), include_intercept
         )
 
-    @numeric
+    @by_target
     def confidence_intervals(
         self,
         alpha: float | None = None,
@@ -166,10 +166,17 @@ class RidgeResult(Fitted):
                 f"beta has shape {tuple(slopes.shape)}; pass the {p} true slopes, without the "
                 "intercept, or one row of them for each target"
             )
-        values = self._inference.bias(self._library.xp.reshape(slopes, (-1, p)))
-        return self._by_coefficient(values, include_intercept)
+        library, members = self._library, iter(self._layout.members)
+        slopes = library.xp.reshape(slopes, (-1, p))
 
-    @numeric
+        def of(own: RidgeResult) -> Array:
+            whole = own is self or slopes.shape[0] == 1
+            true = slopes if whole else library.take_rows(slopes, library.asarray(next(members)))
+            return own._by_coefficient(own._inference.bias(true), include_intercept)
+
+        return self._across(of, int(self._layout.has_alphas))
+
+    @by_target
     def wald_test(self, R: Any, value: Any = 0, *, method: MethodName = "auto") -> WaldTest:
         """Test `R @ coefficients = value`, in a way that holds its level at any alpha.
 
@@ -227,7 +234,7 @@ class RidgeResult(Fitted):
 
     def _predict(self, data: Data) -> Array:
         rows = data.rows._replace(Y=None, weight=None)
-        return predict(rows, self._state.moments.centre, self._state.coef, data.dtype)
+        return predict(rows, self._state.centre, self._state.coef, data.dtype)
 
     @by_partition
     @numeric
@@ -240,7 +247,7 @@ class RidgeResult(Fitted):
         return self._by_row(self._predict(data), data)
 
     @by_partition
-    @numeric
+    @by_row_and_target
     def predict_variance(
         self, X: RowsLike, kind: Kind = "mean", *, sample_weight: ArrayLike | float | None = None
     ) -> Array:
@@ -255,7 +262,7 @@ class RidgeResult(Fitted):
         )
 
     @by_partition
-    @numeric
+    @by_row_and_target
     def predict_interval(
         self,
         X: RowsLike,
@@ -277,7 +284,7 @@ class RidgeResult(Fitted):
         return self._by_row(estimate.intervals(ridge, tail), data, ridge)
 
     @by_partition
-    @numeric
+    @by_row_and_target
     def leverage(self, X: RowsLike, *, sample_weight: ArrayLike | float | None = None) -> Array:
         """`w z'(G + αF)⁻¹z` for each row: on the training rows and weights, H's diagonal."""
         data = ignore_unused(self._new_data(X, None, sample_weight))

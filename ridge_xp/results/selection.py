@@ -85,7 +85,9 @@ class Selection(Record):
                 f"variance_components are estimated by REML, but this alpha was chosen by "
                 f'{self._layout.criterion}; pass cv="reml" to select'
             )
-        found = variance_components(self.best._inference.factorization(), self._state.model.alpha)
+        found = self.best._across(
+            lambda own: variance_components(own._inference.factorization(), own._state.alpha), 1
+        )
         return VarianceComponents(*(self._by_target(values[0, :]) for values in found))
 
     def to_backend(self, backend: str) -> Self:
@@ -120,9 +122,12 @@ class Selection(Record):
         """(alphas,) on the host: the mean over folds, and over the targets that decide alpha."""
         library, losses = self._library, self._state.losses
         with library.scope():
-            criterion, fit = CRITERIA.get(self._layout.criterion, Criterion), self.best._inference
-            deciding = criterion.deciding_targets(fit.factorization(), fit.dtype)
-            return library.to_host(curves(losses, deciding))[:, 0]
+            criterion = CRITERIA.get(self._layout.criterion, Criterion)
+            dtype = self._layout.header.dtype(library)
+            grades = self.best._across(
+                lambda own: criterion.grades(own._inference.factorization(), dtype), 0
+            )
+            return library.to_host(curves(losses, grades == library.xp.max(grades)))[:, 0]
 
     def _near_best(self) -> list[int | None]:
         """The ends of the grid, and the rows around the lowest mean score."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._backend import Array, Sparse
 from ..core.covariance.base import Meat
-from ..core.fitting.model import Solver
+from ..core.fitting.model import Model, Solver
 from ..core.structures.moments import FactoredMoments
 from ..core.structures.penalty import Penalty
 from ..core.structures.spectrum import Basis
@@ -69,6 +69,7 @@ class _Sizes:
         self.lengths = {"1": 1}
         self.batch: tuple[int, ...] | None = None
         """The leading axes of every array, if `jax.vmap` returned the object."""
+        self.group_sizes: list[int] = []
 
     def check(self, value: Any) -> None:
         value = as_stored(value)
@@ -83,12 +84,21 @@ class _Sizes:
         for key, attribute in entry.attributes.items():
             field, name = getattr(value, attribute), f"{entry.name}.{key}"
             _require(field, annotations[attribute], name)
-            if not _conforms(field, Array):
+            if kind is Model and key == "groups":
+                self.group_sizes = [self._of_group(group) for group in field]
+            elif not _conforms(field, Array):
                 self.check(field)
             elif not self._fits(field, entry.shapes[key], key in ("gram_factor", "span")):
                 raise ValueError(f"{name} has shape {field.shape} and type {field.dtype}")
-        if not all(_rules(value, self.lengths)):
+        if not all(_rules(value, self.lengths, self.group_sizes)):
             raise ValueError(f"the fields of {entry.name} do not fit the rest")
+
+    def _of_group(self, group: Model) -> int:
+        """Check a group, which shares only the alphas and the features, and count its targets."""
+        own = _Sizes()
+        own.lengths, own.batch = {x: self.lengths[x] for x in "1ap"}, self.batch
+        own.check(group)
+        return 0 if group.groups else own.lengths["k"]
 
     def _fits(self, array: Array, shapes: str, may_be_sparse: bool) -> bool:
         options = [text.replace("()", "").split() for text in shapes.split(" or ")]
@@ -121,7 +131,7 @@ def _is_whole(matrix: Sparse) -> bool:
     )
 
 
-def _rules(value: object, lengths: dict[str, int]) -> Iterator[bool]:
+def _rules(value: object, lengths: dict[str, int], group_sizes: list[int]) -> Iterator[bool]:
     """What must hold of an object besides the types and shapes of its fields."""
     a, k, p = (lengths.get(letter, 0) for letter in "akp")
     match value:
@@ -148,6 +158,12 @@ def _rules(value: object, lengths: dict[str, int]) -> Iterator[bool]:
             yield value.matrix is not None or value.factor is not None
         case Layout():
             yield (value.has_alphas or a == 1) and value.solver in get_args(Solver)
+            if group_sizes:
+                yield [*map(len, value.members)] == group_sizes
+                yield sorted(j for own in value.members for j in own) == [*range(k)]
+                yield len(value.labels) in (0, len(group_sizes))
+        case Model():
+            yield value.mean_gaps is None or bool(value.groups)
         case Header():
             yield value.has_targets or k == 1
             yield value.names is None or len(value.names) == p

@@ -15,6 +15,7 @@ import numpy as np
 from .._backend import NUMPY, Array, Sparse, first_leaf, load, tree_map
 from ..core.accuracy import equilibrate, pseudo_reciprocal
 from ..core.covariance.base import Meat
+from ..core.fitting.groups import Members
 from ..core.fitting.model import Model
 from ..core.moments.merging import merge_all
 from ..core.moments.reduction import compact
@@ -58,7 +59,9 @@ def _copy(model: Any, residuals: bool) -> Any:
         return Moments((_by_member(merged, model._state[0], 2), model._state[1]), model._layout)
     if isinstance(model, RidgeResult):
         state = model._state if residuals else model._state._replace(residuals=None)
-        return RidgeResult(_by_member(_model, state, 2), model._layout)
+        return RidgeResult(
+            _by_member(partial(_model, model._layout.members), state, 2), model._layout
+        )
     if isinstance(model, Selection):
         search = model._state._replace(model=_copy(model.best, residuals)._state)
         # With this many folds, the score of one may be the squared error of a single row.
@@ -100,12 +103,27 @@ def _merged(centred: bool, stack: tuple[FactoredMoments, ...]) -> tuple[Factored
     return (_rotated(moments)[0],)
 
 
-def _model(model: Model) -> Model:
-    moments, spectrum, sandwich = model.moments, model.spectrum, model.sandwich
-    model = model._replace(kernel=None)
+def _model(members: Members, model: Model) -> Model:
+    moments, U = model.moments, None
+    if model.mean_gaps is not None:
+        moments = moments._replace(centre=_means(moments.centre))
+        return model._replace(moments=moments, groups=tuple(_model((), x) for x in model.groups))
     if _is_too_large(moments):
-        return _for_prediction(model)
-    moments, U = _rotated(compact(moments))
+        moments = _for_prediction(moments)
+    else:
+        moments, U = _rotated(compact(moments))
+    groups = tuple(
+        _in_basis(group, moments.targets(np.array(own)), U)
+        for group, own in zip(model.groups, members, strict=False)
+    )
+    return _in_basis(model, moments, U)._replace(groups=groups)
+
+
+def _in_basis(model: Model, moments: FactoredMoments, U: Array | None) -> Model:
+    """The model with `moments`, which are its own after the rotation U."""
+    model, spectrum, sandwich = model._replace(kernel=None), model.spectrum, model.sandwich
+    if isinstance(moments.gram_factor, Withheld):
+        spectrum = sandwich = None
     if spectrum is not None and U is not None:
         spectrum = _rotated_spectrum(spectrum, U, model.moments.gram_factor, moments.gram_factor)
     if sandwich is not None:
@@ -126,8 +144,7 @@ def _is_too_large(moments: FactoredMoments) -> bool:
     return isinstance(R, Sparse) and (m * p > MOST_DENSIFIED or not limits.fits(9 * m * p, moments))
 
 
-def _for_prediction(model: Model) -> Model:
-    moments = model.moments
+def _for_prediction(moments: FactoredMoments) -> FactoredMoments:
     if not isinstance(moments.gram_factor, Withheld):
         warnings.warn(
             "model is too large to factor, and its training rows are never saved, so the file "
@@ -135,12 +152,11 @@ def _for_prediction(model: Model) -> Model:
             "rows, use pickle",
             stacklevel=7,
         )
-    moments = moments._replace(
+    return moments._replace(
         gram_factor=cast(Array, Withheld(moments.n_features)),
         rhs=NUMPY.zeros(1, moments.n_targets),
         centre=_means(moments.centre),
     )
-    return model._replace(moments=moments, spectrum=None, sandwich=None)
 
 
 def _means(centre: Centre) -> Centre:

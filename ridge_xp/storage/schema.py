@@ -79,6 +79,8 @@ SCHEMA: dict[type, Entry] = {
         sandwich="sandwich",
         residuals="residuals: _ a k",
         ok="ok: bool a 1",
+        groups="groups",
+        mean_gaps="mean_gaps: k p",
     ),
     FactoredMoments: Entry(
         "factored_moments",
@@ -146,6 +148,8 @@ SCHEMA: dict[type, Entry] = {
         solver="solver",
         covariance="covariance",
         formula="formula",
+        members="members",
+        labels="labels",
     ),
     SelectionLayout: Entry(
         "selection_layout", best="best", criterion="criterion", per_target="per_target"

@@ -9,9 +9,10 @@ from ..covariance.base import Covariance, Sandwich
 from ..factorization.factorization import Factorization
 from ..moments.batches import Batches
 from ..moments.reduction import compact, reduce_rows
+from ..passes.centring import Centre
 from ..passes.limits import require_memory
 from ..passes.rows import Rows
-from ..structures.moments import FactoredMoments, Reduction
+from ..structures.moments import FactoredMoments, Reduction, take_along
 from ..structures.penalty import Penalty
 from ..structures.spectrum import Spectrum
 
@@ -110,6 +111,19 @@ class Model(NamedTuple):
     """(n, a, k)"""
     ok: Array | None
     """(a, 1); absent where the input could be checked"""
+    groups: tuple["Model", ...] = ()
+    """The model of each group of targets, if they do not all share one factorisation."""
+    mean_gaps: Array | None = None
+    """(k, p): the mean of X over each target's rows, less that in `moments`, if the rows differ"""
+
+    @property
+    def centre(self) -> Centre:
+        """The means to predict from. With `mean_gaps`, the offset of y is (a, k)."""
+        centre = self.moments.centre
+        if self.mean_gaps is None:
+            return centre
+        shift = library_of(self).row_dots(self.coef, self.mean_gaps)
+        return centre._replace(y_offset=centre.y_offset - shift)
 
     def alphas(self, numbers: Array) -> "Model":
         """The fits at some of the alphas."""
@@ -129,14 +143,15 @@ class Model(NamedTuple):
             sandwich=sandwich and sandwich._replace(ridge=tree_map(pick, sandwich.ridge)),
             residuals=None if self.residuals is None else pick(self.residuals, 1),
             ok=None if self.ok is None else pick(self.ok),
+            groups=tuple(group.alphas(numbers) for group in self.groups),
         )
 
-    def targets(self, which: slice) -> "Model":
-        """The fits of some of the targets."""
+    def targets(self, which: slice | Array) -> "Model":
+        """The fits of some targets, by a slice or their numbers. `groups` is left as it is."""
 
         def pick(values: Array, axis: int = 1) -> Array:
             shared = values.shape[axis] < self.coef.shape[1]
-            return values if shared else values[(slice(None),) * axis + (which, ...)]
+            return values if shared else take_along(values, which, axis)
 
         sandwich = self.sandwich
         return self._replace(
@@ -147,4 +162,5 @@ class Model(NamedTuple):
             sigma2=None if self.sigma2 is None else pick(self.sigma2, 0),
             sandwich=sandwich and Sandwich(*tree_map(pick, sandwich[:2]), *sandwich[2:]),
             residuals=None if self.residuals is None else pick(self.residuals, 2),
+            mean_gaps=None if self.mean_gaps is None else pick(self.mean_gaps, 0),
         )

@@ -42,13 +42,19 @@ class Criterion(ABC):
 
     @classmethod
     def deciding_targets(cls, factorization: Factorization, dtype: DType) -> Array:
-        """(k,): whether each target counts towards a shared alpha. At least one does.
+        """(k,): whether each target counts towards a shared alpha. At least one does."""
+        grades = cls.grades(factorization, dtype)
+        return library_of(grades).xp.equal(grades, library_of(grades).xp.max(grades))
 
-        A constant target does not, since it says nothing of alpha.
+    @classmethod
+    def grades(cls, factorization: Factorization, dtype: DType) -> Array:
+        """(k,): only the targets of the highest grade decide a shared alpha.
+
+        A constant target has the lowest, since it says nothing of alpha.
         """
         library, moments = library_of(factorization), factorization.moments
-        varies: Array = moments.tss > library.eps(library.max_float) ** 2 * moments.total_squares
-        return varies | ~library.xp.any(varies)
+        varies = moments.tss > library.eps(library.max_float) ** 2 * moments.total_squares
+        return library.promote(varies)
 
 
 class MomentCriterion(Criterion):

@@ -30,16 +30,15 @@ class REML(MomentCriterion):
     loss = staticmethod(reml_score)
 
     @classmethod
-    def deciding_targets(cls, factorization: Factorization, dtype: DType) -> Array:
-        """Leave out also a target that least squares fits to rounding, with rows to spare.
+    def grades(cls, factorization: Factorization, dtype: DType) -> Array:
+        """Rank second a target that least squares fits to rounding, with rows to spare.
 
         Its likelihood grows without bound as alpha falls, and would outweigh all the others.
         """
         library, (moments, _, spectrum) = library_of(factorization), factorization
-        eps, varies = library.eps(dtype), super().deciding_targets(factorization, dtype)
+        eps, varies = library.eps(dtype), super().grades(factorization, dtype)
         rounding = max(32 * eps, 1e-12) ** 2 * moments.tss + (2 * eps) ** 2 * moments.total_squares
-        noisy = varies & ((spectrum.rss > rounding) | (spectrum.df <= 0))
-        return library.xp.where(library.xp.any(noisy), noisy, varies)
+        return varies * (1 + library.promote((spectrum.rss > rounding) | (spectrum.df <= 0)))
 
 
 CriterionName: TypeAlias = Literal["loo", "gcv", "reml"]

@@ -11,6 +11,13 @@ MOST_PADDED = 512
 """The most columns for which the moments of few rows are given the shapes of many."""
 
 
+def take_along(values: Array, which: slice | Array, axis: int) -> Array:
+    """The entries along an axis that a slice or an array of numbers names."""
+    if isinstance(which, slice):
+        return values[(slice(None),) * axis + (which, ...)]
+    return library_of(values).xp.take(values, which, axis=axis)
+
+
 class FactoredMoments(NamedTuple):
     """All that a fit needs of the rows: for every b, `RSS(b) = rss + ‖rhs − gram_factor b‖²`.
 
@@ -112,10 +119,10 @@ class FactoredMoments(NamedTuple):
 
     def targets(self, which: slice | Array) -> "FactoredMoments":
         """The moments of some targets, given by a slice or by their numbers."""
-        take, centre = library_of(self).xp.take, self.centre
+        centre = self.centre
 
         def pick(values: Array) -> Array:
-            return values[..., which] if isinstance(which, slice) else take(values, which, axis=-1)
+            return take_along(values, which, values.ndim - 1)
 
         return self._replace(
             rhs=pick(self.rhs),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..._backend import Array, Product, Sparse, library_of, load
 from ..passes import limits
+from .moments import take_along
 
 
 class Basis(NamedTuple):
@@ -99,8 +100,8 @@ class Spectrum(NamedTuple):
         """(r,): 1.0 for a direction that is present and penalised, else 0.0."""
         return library_of(self).promote(self.eigenvalues > 0)
 
-    def targets(self, which: slice) -> "Spectrum":
-        tangents = self.tangents and self.tangents._replace(d_null=self.tangents.d_null[which, :])
-        return self._replace(
-            coordinates=self.coordinates[which, :], rss=self.rss[which], tangents=tangents
-        )
+    def targets(self, which: slice | Array) -> "Spectrum":
+        coordinates, rss = (take_along(x, which, 0) for x in (self.coordinates, self.rss))
+        tangents = self.tangents
+        tangents = tangents and tangents._replace(d_null=take_along(tangents.d_null, which, 0))
+        return self._replace(coordinates=coordinates, rss=rss, tangents=tangents)

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from ..._backend import Array, HostArray, require_extra
+from ...core.fitting.groups import join
 from ...core.inference.estimates import Estimate
 from ...core.inference.methods.auto import MethodName
 from ...core.inference.methods.base import Method, UnsupportedError
@@ -84,7 +85,10 @@ def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: st
         )
     import narwhals as nw
 
-    columns = term_columns(result, tail, Tests.of(result, method))
+    parts = [term_columns(own, tail, Tests.of(own, method)) for own in result._groups()]
+    columns = parts[0]
+    if len(parts) > 1:
+        columns = {key: join([x[key] for x in parts], result._layout.members, 1) for key in columns}
     shape = columns["coefficient"].shape
     keys = {"term": np.array(term_names(result))}
     if header.has_targets:

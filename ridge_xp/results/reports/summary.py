@@ -26,7 +26,8 @@ def summarise(result: Fitted, tail: Array, method: MethodName, max_rows: int | N
         if result._batched or result._layout.has_alphas:
             sections.append(_path(result.target(j), title, max_rows))
         else:
-            result._inference.factorization()  # Decomposed once, for all targets.
+            if not result._state.groups:
+                result._inference.factorization()  # Decomposed once, for all targets.
             sections.append(
                 _fit(result.target(j) if k > 1 else result, title, tail, method, max_rows)
             )
