@@ -66,6 +66,21 @@ class Selection(Record):
         return self._by_target(alpha) if self._layout.per_target else self.best.alpha
 
     @property
+    @numeric
+    def predictions(self) -> Array:
+        """(rows, targets): each row's prediction at the chosen alpha, by the fit that held it out.
+
+        A row that was held out several times has their mean. It is NaN for a row that never was,
+        or that has no weight. See `keep_predictions`.
+        """
+        if self._state.predictions is None:
+            raise AttributeError(
+                "this selection keeps no predictions; pass keep_predictions=True to select, "
+                "and residuals=True to save"
+            )
+        return self._by_target(self._state.predictions)
+
+    @property
     def best(self) -> RidgeResult:
         """The fit to all rows at the chosen alpha."""
         best: RidgeResult = self._cache.setdefault(
@@ -92,10 +107,9 @@ class Selection(Record):
 
     def to_backend(self, backend: str) -> Self:
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`."""
-        alphas, losses = moved(self._state[:2], backend, self._layout.header.single_precision)
-        return type(self)(
-            Search(alphas, losses, self.best.to_backend(backend)._state), self._layout
-        )
+        rest = self._state._replace(model=None)  # type: ignore[arg-type]
+        rest = moved(rest, backend, self._layout.header.single_precision)
+        return type(self)(rest._replace(model=self.best.to_backend(backend)._state), self._layout)
 
     def _with_formula(self, formula: Formula | None) -> Self:
         best = self._layout.best._replace(formula=formula)

@@ -40,6 +40,14 @@ class Criterion(ABC):
     def losses(self, problem: Problem, factorization: Factorization) -> Losses:
         """The losses as a function of alpha, given the factorisation of all rows."""
 
+    def predictions(self, problem: Problem, factorization: Factorization, alpha: Array) -> Array:
+        """(n, a, k): each row's prediction while it is held out, for (a, 1 or k) alphas.
+
+        It is NaN for a row that has no weight or is never held out. Only a criterion that
+        `holds_out` has these, after `losses` and for rows that can be indexed.
+        """
+        raise NotImplementedError
+
     @classmethod
     def deciding_targets(cls, factorization: Factorization, dtype: DType) -> Array:
         """(k,): whether each target counts towards a shared alpha. At least one does."""

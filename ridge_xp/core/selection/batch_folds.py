@@ -13,7 +13,7 @@ from ..moments.reduction import promoted, reduce_rows
 from ..passes import limits
 from ..passes.rows import Part
 from ..structures.moments import Reduction
-from .folds import CrossValidation, FoldScores
+from .folds import CrossValidation, Split
 
 Sets: TypeAlias = Callable[[Part], Iterable[tuple[int, Indices]]]
 """Gives a batch's rows in each set: fold i's test set is i, and its training set `count + i`."""
@@ -50,12 +50,12 @@ class BatchFolds(CrossValidation):
             )
         return problem.reduce(dtype)
 
-    def fold(self, problem: Problem, number: int) -> FoldScores:
+    def split(self, problem: Problem, number: int) -> Split:
         test, train = (promoted(merge_all(stack)) for stack in self.pairs[number])
         self.scoring.require_rows(int(test.n))
         train = train if problem.intercept else through_origin(train)
-        factorization = problem.prepare(Reduction(train, None, None)).factorize()
-        return self.from_moments(test, factorization, problem.rows.library.max_float)
+        dtype = problem.rows.library.max_float
+        return Reduction(train, None, None), partial(self.from_moments, test, dtype)
 
 
 def _by_set(sets: Sets, part: Part) -> dict[int, MergeStack]:

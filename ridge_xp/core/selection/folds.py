@@ -16,19 +16,26 @@ from ..factorization.held_out import HeldOut
 from ..factorization.interpolation import interpolate
 from ..fitting.model import Problem
 from ..passes.tiles import map_tiles
-from ..structures.moments import FactoredMoments
+from ..structures.moments import FactoredMoments, Reduction
 from .base import Criterion, Losses
 from .scoring import Scoring
 
 FoldScores: TypeAlias = Callable[[Array], Array]
 """From (a, 1) alphas to one fold's (a, k) scores."""
+Split: TypeAlias = tuple[Reduction, Callable[[Factorization], FoldScores]]
+"""The moments of a training set, and how a factorisation of them is scored on its test set."""
 
 
 class CrossValidation(Criterion):
     """Scores folds at any alphas, remembering their decompositions where memory allows."""
 
     @abstractmethod
-    def fold(self, problem: Problem, number: int) -> FoldScores: ...
+    def split(self, problem: Problem, number: int) -> Split:
+        """What one fold needs of the rows, whatever the penalty."""
+
+    def fold(self, problem: Problem, number: int) -> FoldScores:
+        train, scores = self.split(problem, number)
+        return scores(problem.prepare(train).factorize())
 
     def remembers(self, problem: Problem) -> bool:
         rows = problem.rows
@@ -50,7 +57,7 @@ class CrossValidation(Criterion):
 
         return losses
 
-    def from_moments(self, test: FactoredMoments, train: Factorization, dtype: DType) -> FoldScores:
+    def from_moments(self, test: FactoredMoments, dtype: DType, train: Factorization) -> FoldScores:
         return partial(_scores, HeldOut.of(test, train, dtype), self.scoring)
 
 
@@ -73,13 +80,17 @@ def _scores(fold: HeldOut, scoring: Scoring, alpha: Array) -> Array:
 class Refits(Criterion):
     """Folds that the caller scores, because the score needs a whole fitted model."""
 
-    count: int
+    folds: CrossValidation
     scores: Callable[[Array], Array]
     """From (a,) alphas to (a, folds, k) scores."""
 
     @property
     def n_folds(self) -> int:
-        return self.count
+        return self.folds.n_folds
 
     def losses(self, problem: Problem, factorization: Factorization) -> Losses:
         return lambda alpha: self.scoring.loss(self.scores(alpha[:, 0]))
+
+    def predictions(self, problem: Problem, factorization: Factorization, alpha: Array) -> Array:
+        self.folds.reduce(problem, factorization.moments.centre.origin.dtype)
+        return self.folds.predictions(problem, factorization, alpha)

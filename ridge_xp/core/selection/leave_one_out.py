@@ -14,7 +14,7 @@ from ..factorization.training import TrainingRows
 from ..fitting.model import Problem
 from ..structures.agreement import Agreement, ProductSums
 from .base import Criterion, Losses
-from .scoring import targets_only
+from .scoring import targets_only, where_weighted
 
 
 class _Tile(NamedTuple):
@@ -40,6 +40,25 @@ class LeaveOneOut(Criterion):
             return self.scoring.loss(scores)[:, None, :]
 
         return losses
+
+    def predictions(self, problem: Problem, factorization: Factorization, alpha: Array) -> Array:
+        library, source = problem.rows.library, problem.rows.indexable
+        assert source is not None
+        k, r = factorization.spectrum.coordinates.shape
+
+        def errors(rows: TrainingRows) -> Array:
+            tile = _tile(
+                factorization, factorization.lift_zero(alpha), rows.dtype, (None, None), False
+            )
+            size = library.block_rows(2 * r + alpha.shape[0] * k)
+            return rows.map(_unweighted_errors, tile, rows.resolution, size=size)
+
+        found, truth = (
+            TrainingRows.runner(source, factorization, problem.intercept)(errors),
+            targets_only(source),
+        )
+        found = library.cast(truth.response, found.dtype)[:, None, :] - found
+        return library.cast(where_weighted(found, source), problem.dtype)
 
     def _scores(self, rows: TrainingRows, factorization: Factorization, alpha: Array) -> Array:
         library, scoring = rows.source.library, self.scoring

@@ -24,9 +24,9 @@ from ..passes.rows import Rows
 from ..structures.moments import Reduction
 from ..structures.penalty import Penalty
 from .base import Losses
-from .folds import CrossValidation, FoldScores
+from .folds import CrossValidation, Split
 from .grid import COARSE
-from .scoring import Scoring
+from .scoring import Scoring, where_weighted
 
 
 class Fold(NamedTuple):
@@ -47,6 +47,7 @@ class RowFolds(CrossValidation):
     """The sums of all rows, if they are tall."""
     parts: dict[int, Sums] = field(init=False)
     """The sums of test sets that have been read but not yet used."""
+    rotated: bool = field(init=False, default=False)
 
     @property
     def n_folds(self) -> int:
@@ -92,26 +93,35 @@ class RowFolds(CrossValidation):
             X = spectrum.left * library.xp.sqrt(spectrum.eigenvalues)
             if rows.weight is not None:
                 X = weigh(X, 1 / safe_divisor(library.promote(rows.weight)))
-            self.rows = rows._replace(X=X)
-            problem = problem._replace(penalty=Penalty())
-        return super().losses(problem, factorization)
+            self.rows, self.rotated = rows._replace(X=X), True
+        return super().losses(self._own(problem), factorization)
 
-    def fold(self, problem: Problem, number: int) -> FoldScores:
-        fold, library, (n, p) = self.folds[number], self.rows.library, self.rows.X.shape
-        test_rows, part = self.rows.subset(fold.test), self.parts.pop(number, None)
+    def _own(self, problem: Problem) -> Problem:
+        """The problem for `rows`, whose rotation takes up the penalty."""
+        return problem._replace(penalty=Penalty()) if self.rotated else problem
 
-        def train_rows() -> Rows:
+    def _training(
+        self, problem: Problem, fold: Fold, part: Sums | None
+    ) -> tuple[Reduction, Sums | None]:
+        """The training moments, and the test set's sums if they were given or needed."""
+        n, p = self.rows.X.shape
+
+        def rows() -> Rows:
             return self.rows.subset(fold.training_rows(n))
 
-        if self.total is not None and fold.train is None and n - len(fold.test) > p:
-            origins, total = self.total
-            part = part or origins.sum_products(test_rows)
-            reduction = reduce_sums(origins, tree_map(sub, total, part), train_rows, False, total)
-        else:
-            reduction = reduce_rows(train_rows(), self.dtype, problem.intercept, False)
-        train = problem.prepare(reduction).factorize()
+        if self.total is None or fold.train is not None or n - len(fold.test) <= p:
+            return reduce_rows(rows(), self.dtype, problem.intercept, False), part
+        origins, total = self.total
+        part = part or origins.sum_products(self.rows.subset(fold.test))
+        return reduce_sums(origins, tree_map(sub, total, part), rows, False, total), part
+
+    def split(self, problem: Problem, number: int) -> Split:
+        fold, library, p = self.folds[number], self.rows.library, self.rows.n_features
+        test_rows = self.rows.subset(fold.test)
+        train, part = self._training(problem, fold, self.parts.pop(number, None))
         if self.scoring.external is not None:
-            return partial(_scores_by_row, test_rows, train, self.scoring.subset(fold.test))
+            scoring = self.scoring.subset(fold.test)
+            return train, lambda own: partial(_scores_by_row, test_rows, own, scoring)
 
         if self.total is not None and _too_few_to_reduce(test_rows):
             test = Reduction(as_own_moments(test_rows), None, None)
@@ -122,7 +132,36 @@ class RowFolds(CrossValidation):
         dtype = library.product_dtype(self.dtype)
         if not self.rows.is_wide:
             dtype = library.xp.result_type(dtype, train.moments.centre.origin.dtype)
-        return self.from_moments(test.moments, train, dtype)
+        return train, partial(self.from_moments, test.moments, dtype)
+
+    def predictions(self, problem: Problem, factorization: Factorization, alpha: Array) -> Array:
+        problem, points = self._own(problem), Rows(self.rows.X)
+        sharded = points.library.is_sharded(points)  # A subset of those keeps every row.
+
+        def of_fold(fold: Fold) -> Array:
+            train = problem.prepare(self._training(problem, fold, None)[0]).factorize()
+            test = (
+                points.at(points.library.asarray(fold.test))
+                if sharded
+                else points.subset(fold.test)
+            )
+            return predict(test, train.moments.centre, train.solve(alpha), problem.dtype)
+
+        return self.by_row([of_fold(fold) for fold in track(self.folds, "fold")])
+
+    def by_row(self, predicted: Sequence[Array]) -> Array:
+        """(n, a, k), from each test set's predictions. A row that is in several gets their mean."""
+        library, n = self.rows.library, self.rows.size
+        xp, values = library.xp, library.xp.concat(list(predicted))
+        tested = np.concatenate([fold.test for fold in self.folds])
+        counts = np.bincount(tested, minlength=n)
+        shares = library.asarray(1 / counts[tested], values.dtype)
+        flat = xp.reshape(values, (len(tested), -1))
+        means = library.segment_sum(flat, shares, library.asarray(tested), n)
+        means = xp.where(
+            library.asarray(counts[:, None] > 0), library.cast(means, values.dtype), xp.nan
+        )
+        return where_weighted(xp.reshape(means, (n, *values.shape[1:])), self.rows)
 
 
 def _too_few_to_reduce(test: Rows) -> bool:

@@ -95,6 +95,12 @@ def targets_only(rows: Rows) -> Rows:
     return rows._replace(X=rows.response).whole()
 
 
+def where_weighted(predicted: Array, rows: Rows) -> Array:
+    """(n, a, k) predictions, with NaN in the rows of weight 0."""
+    xp, weight = rows.library.xp, rows.weight
+    return predicted if weight is None else xp.where(weight[:, None, None] > 0, predicted, xp.nan)
+
+
 def without_scorer_gradient(score: Callable[[T], Array], sources: object, argument: T) -> Array:
     """`score(argument)` by a scorer on the host, refusing a derivative by that or by `sources`."""
     reason = "scoring by scikit-learn has no gradient; use 'mse', 'r2' or 'correlation'"

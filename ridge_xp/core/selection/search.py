@@ -20,10 +20,16 @@ class Search(NamedTuple):
     losses: Array
     """(a, folds, k); a criterion without folds has one"""
     model: Model
+    predictions: Array | None = None
+    """(n, k): the held-out predictions at the chosen alpha, if they are kept"""
 
 
 def search(
-    problem: Problem, alphas: Array | None, criterion: Criterion, per_target: bool
+    problem: Problem,
+    alphas: Array | None,
+    criterion: Criterion,
+    per_target: bool,
+    keep_predictions: bool = False,
 ) -> tuple[Search, Solver]:
     """`alphas` is (a,), or None for the default grid."""
     library = problem.rows.library
@@ -57,7 +63,11 @@ def search(
         model, solver = solve_prepared(problem, prepared, best, True)
         rows = problem.rows.indexable
         losses = undefined_at_zero(losses, rows and rows.weight, problem.penalty.factor)
-        return Search(tried, losses, model), solver
+        predicted = None
+        if keep_predictions:
+            predicted = criterion.predictions(problem, factorization, best)[:, 0, :]
+            predicted = undefined_at_zero(predicted, rows and rows.weight, problem.penalty.factor)
+        return Search(tried, losses, model, predicted), solver
 
     return with_enough_precision(work, problem, by_row)
 

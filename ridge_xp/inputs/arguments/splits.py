@@ -9,14 +9,15 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from ..._backend import HostArray, Indices, find_library, library_of
-from ...core.passes.rows import Rows
+from ...core.passes.limits import require_memory
+from ...core.passes.rows import Rows, Source
 from ...core.selection.base import Criterion
 from ...core.selection.criteria import CRITERIA, CriterionName
 from ...core.selection.row_folds import Fold, RowFolds
 from ...core.selection.scoring import Scoring
 from ..rows.given import Given, on_host, unwrapped
 from ..values.labels import label_codes
-from .options import choice
+from .options import choice, flag
 
 
 class Splitter(Protocol):
@@ -199,3 +200,21 @@ def _usable(folds: Iterable[Fold], used: HostArray) -> list[Fold]:
             "and a list rather than an iterator that has been used up"
         )
     return kept
+
+
+def read_keep_predictions(value: object, criterion: Criterion, rows: Source) -> bool:
+    if not flag(value, "keep_predictions"):
+        return False
+    if rows.indexable is None:
+        raise ValueError(
+            "keep_predictions is True, but batches, moments and Dask collections keep no rows; "
+            "drop it, or pass the rows as arrays"
+        )
+    if not criterion.holds_out:
+        raise ValueError(
+            f"keep_predictions is True, but cv={criterion.label!r} holds nothing out; "
+            "use cv='loo' or folds"
+        )
+    size = 3 * rows.size * rows.n_targets
+    require_memory(size, rows, "keeping the held-out predictions", "drop keep_predictions")
+    return True

@@ -1,0 +1,49 @@
+"""A prediction split into the sums `Σ xⱼ bⱼ` over parts of the columns."""
+
+import numpy as np
+
+from ..._backend import Array, DType, Indices, Sparse, library_of, load
+from ..passes.blocks import map_rows
+from ..passes.limits import require_memory
+from ..passes.rows import Rows
+
+
+def contributions(rows: Rows, coef: Array, codes: Indices, dtype: DType) -> Array:
+    """(n, a, k, parts), from (a, k, p) slopes and each column's part, numbered from 0.
+
+    Parts with equally many columns share one stacked product, so all cost as much as a prediction.
+    """
+    library, (a, k, p), sizes = library_of(coef), coef.shape, np.bincount(codes)
+    xp, count, points = library.xp, len(sizes), Rows(rows.X)
+    what = f"splitting {rows.size * a * k:,} predictions into {count:,} parts"
+    require_memory(rows.size * a * k * count, coef, what, "pass fewer rows, or fewer labels in by")
+    slopes = library.cast(xp.reshape(coef, (a * k, p)).T, library.product_dtype(dtype))
+    if isinstance(rows.X, Sparse) and a * k * count <= min(p // rows.entries, rows.entries):
+        member = library.asarray(codes[:, None] == np.arange(count), slopes.dtype)
+        masked = xp.reshape(slopes[:, :, None] * member[:, None, :], (p, -1))
+        values = library.cast(rows.X @ masked, dtype)
+    else:
+        order = np.lexsort((codes, sizes[codes]))
+        stacks = []
+        for size in np.unique(sizes).tolist():
+            columns = library.asarray(order[sizes[codes[order]] == size])
+            stacks.append(
+                (columns, xp.reshape(xp.take(slopes, columns, axis=0), (-1, size, a * k)))
+            )
+        places = library.asarray(np.argsort(np.argsort(sizes, kind="stable")))
+        size = library.block_rows(p + a * k * count)
+        values = map_rows(_block, points, tuple(stacks), places, dtype, size=size)
+    return xp.reshape(values, (-1, a, k, count))
+
+
+def _block(
+    block: Rows, stacks: tuple[tuple[Array, Array], ...], places: Array, dtype: DType
+) -> Array:
+    """(rows, a·k, parts). A stack has column numbers, and (parts, size, a·k) slopes for them."""
+    library = library_of(places)
+    xp, X = library.xp, library.cast(load(block.X), stacks[0][1].dtype)
+    sums = [
+        xp.reshape(xp.take(X.T, columns, axis=0), (*slopes.shape[:2], -1)).mT @ slopes
+        for columns, slopes in stacks
+    ]
+    return library.cast(xp.permute_dims(xp.take(xp.concat(sums), places, axis=0), (1, 2, 0)), dtype)
