@@ -29,7 +29,7 @@ from .inputs.arguments.options import (
     read_keywords,
 )
 from .inputs.arguments.scoring import ScoringLike, read_loss, scorer_of, with_rows
-from .inputs.arguments.splits import CVLike, read_cv
+from .inputs.arguments.splits import CVLike, read_cv, read_keep_predictions
 from .inputs.rows.data import (
     Data,
     Options,
@@ -150,6 +150,7 @@ def select(
     cv: CVLike | None = None,
     scoring: ScoringLike | None = None,
     alpha_per_target: bool = False,
+    keep_predictions: bool = False,
     **keywords: Unpack[Keywords],
 ) -> Selection:
     """Score a grid of alphas, and fit all rows at the best.
@@ -166,6 +167,8 @@ def select(
         held-out rows, with all targets at once unless `alpha_per_target`.
     alpha_per_target : bool
         Choose for each target, instead of by the mean score over targets.
+    keep_predictions : bool
+        Keep each row's held-out prediction at the chosen alpha, as `predictions`.
 
     The other arguments are those of `fit`.
     """
@@ -184,7 +187,8 @@ def select(
                 criterion = refits(path, options, scorer, given, criterion, separately)
         else:
             criterion = read_batch_cv(cv, data, how)
-        found, solver = search(problem, grid, criterion, separately)
+        keep = read_keep_predictions(keep_predictions, criterion, problem.rows)
+        found, solver = search(problem, grid, criterion, separately, keep)
         if grid is not None:
             _warn_at_edge(grid, found.model.alpha[0, :])
         layout = SelectionLayout(_layout(data, problem, solver, False), criterion.label, separately)

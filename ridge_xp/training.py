@@ -8,6 +8,7 @@ from . import functions
 from .inputs.arguments.batch_splits import read_batch_cv
 from .inputs.arguments.options import alpha_grid, check_choices, make_problem, per_target
 from .inputs.arguments.scoring import read_loss
+from .inputs.arguments.splits import read_keep_predictions
 from .inputs.formulas import Formula
 from .inputs.rows.data import MODEL_OPTIONS, NoWeightError, Options
 from .inputs.streams.accumulator import Accumulator
@@ -110,7 +111,8 @@ def extended(
     if "alpha" in options:
         per_target(options["alpha"], "alpha", source)
     else:
-        read_batch_cv(cv, source, read_loss(options["scoring"]))
+        criterion = read_batch_cv(cv, source, read_loss(options["scoring"]))
+        read_keep_predictions(options["keep_predictions"], criterion, source)
         if options["alphas"] is not None:
             alpha_grid(options["alphas"], source.library)
     return Training(None, moments, options, formula)

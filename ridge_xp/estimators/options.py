@@ -49,3 +49,4 @@ class SelectionOptions:
     cv: CVLike | None = None
     scoring: ScoringLike | None = None
     alpha_per_target: bool = False
+    keep_predictions: bool = False

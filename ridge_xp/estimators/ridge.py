@@ -133,6 +133,7 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
     wald_test = forwarded(RidgeResult.wald_test)
     predict_variance = forwarded(RidgeResult.predict_variance)
     predict_interval = forwarded(RidgeResult.predict_interval)
+    contributions = forwarded(RidgeResult.contributions)
     leverage = forwarded(RidgeResult.leverage)
     score_targets = forwarded(RidgeResult.score_targets)
     coef_table = forwarded(RidgeResult.coef_table)

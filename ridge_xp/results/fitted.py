@@ -20,6 +20,7 @@ from ..inputs.arguments.targets import position, read_targets
 from ..inputs.formulas import Formula
 from ..inputs.values.header import Header
 from ..inputs.values.names import target_axis
+from ..inputs.values.parts import Parts
 from .record import Record, moved, numeric
 
 P = ParamSpec("P")
@@ -44,6 +45,7 @@ class Layout(NamedTuple):
     """The targets of each of the model's groups."""
     labels: tuple[tuple[str, str], ...] = ()
     """The `solver` and the `covariance` of each group, if they differ."""
+    bands: Parts | None = None
 
     def of_targets(self, numbers: list[int] | tuple[int, ...], group: int | None) -> "Layout":
         """For some targets, without groups, and with the labels of one group if that is given."""

@@ -44,7 +44,7 @@ def refits(
         ]
         return library.asarray(np.stack(found, axis=1), library.max_float)
 
-    return Refits(criterion.scoring, len(folds), scores)
+    return Refits(criterion.scoring, criterion, scores)
 
 
 def _by_row(options: Options, given: Given, index: Indices) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._backend import Array, DType
+from ..core.factorization.contributions import contributions
 from ..core.factorization.points import predict
 from ..core.inference.estimates import Estimate
 from ..core.inference.methods.auto import MethodName
@@ -19,6 +20,7 @@ from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.arrays import parameter
 from ..inputs.values.frames import as_frame
 from ..inputs.values.names import by_name, feature_axis, target_axis
+from ..inputs.values.parts import Parts, PartsLike, default_parts, read_parts
 from .fitted import Fitted, by_row_and_target, by_target
 from .lazy import by_partition
 from .record import numeric
@@ -245,6 +247,26 @@ class RidgeResult(Fitted):
         """
         data = self._new_data(X)
         return self._by_row(self._predict(data), data)
+
+    def _parts(self, by: PartsLike | None) -> Parts:
+        """The labels of the last axis of `contributions`, and the part of each column."""
+        header, p = self._layout.header, self.n_features
+        if by is None:
+            return self._layout.bands or default_parts(header, p)
+        return read_parts(by, "by", header, p)
+
+    @by_partition
+    @numeric
+    def contributions(self, X: RowsLike, by: PartsLike | None = None) -> Array:
+        """(rows, targets, parts): the sum of `xⱼ bⱼ` over each part of the columns.
+
+        With the intercept they add up to the prediction. The parts are the bands if there are any,
+        or else a formula's terms, or else the columns. `by` gives others, as a label for each
+        column or a dict from labels to columns, in the order in which the labels first appear.
+        """
+        parts, data = self._parts(by), self._new_data(X)
+        values = contributions(data.rows, self._state.coef, parts.numbers, data.dtype)
+        return self._by_row(values, data, self._library.xp.sum(values, axis=-1))
 
     @by_partition
     @by_row_and_target

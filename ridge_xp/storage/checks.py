@@ -17,6 +17,7 @@ from ..core.structures.spectrum import Basis
 from ..inputs.formulas import Formula
 from ..inputs.values.header import Header, Term
 from ..inputs.values.integers import Rounding
+from ..inputs.values.parts import Parts
 from ..results.fitted import Layout
 from ..results.result import RidgeResult
 from ..results.selection import Selection
@@ -171,6 +172,8 @@ def _rules(value: object, lengths: dict[str, int], group_sizes: list[int]) -> It
             yield all(0 <= term.columns.start <= term.columns.stop <= p for term in value.terms)
             fields = tuple(_annotations(Rounding).values())
             yield all(_conforms(x, tuple[fields]) for x in value.roundings)  # type: ignore[valid-type]
+        case Parts():
+            yield len(value.codes) == p and set(value.codes) == set(range(len(value.labels)))
         case Term():
             yield min(value.shape, default=0) >= 0 and prod(value.shape) == len(value.columns)
             yield all(0 <= axis < len(value.shape) for axes in value.sum_to_zero for axis in axes)

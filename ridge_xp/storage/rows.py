@@ -64,6 +64,7 @@ def _copy(model: Any, residuals: bool) -> Any:
         )
     if isinstance(model, Selection):
         search = model._state._replace(model=_copy(model.best, residuals)._state)
+        search = search if residuals else search._replace(predictions=None)
         # With this many folds, the score of one may be the squared error of a single row.
         if not residuals and 2 * search.losses.shape[-2] > np.min(model.best.n_samples):
             search = search._replace(losses=np.mean(search.losses, axis=-2, keepdims=True))

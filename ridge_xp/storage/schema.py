@@ -21,6 +21,7 @@ from ..core.structures.penalty import Penalty
 from ..core.structures.spectrum import Basis, Spectrum
 from ..inputs.formulas import Formula
 from ..inputs.values.header import Header, Term
+from ..inputs.values.parts import Parts
 from ..results.fitted import Layout
 from ..results.moments import MomentsLayout
 from ..results.result import RidgeResult
@@ -67,7 +68,13 @@ SCHEMA: dict[type, Entry] = {
     RidgeResult: Entry("result", model="_state", layout="_layout"),
     Selection: Entry("selection", search="_state", layout="_layout"),
     StoredMoments: Entry("moments", parts="stack", ok="ok: bool", layout="layout"),
-    Search: Entry("search", alphas="alphas: g", losses="losses: g _ k", model="model"),
+    Search: Entry(
+        "search",
+        alphas="alphas: g",
+        losses="losses: g _ k",
+        model="model",
+        predictions="predictions: _ k",
+    ),
     Model: Entry(
         "model",
         coefficients="coef: a k p",
@@ -147,6 +154,7 @@ SCHEMA: dict[type, Entry] = {
         intercept="intercept",
         solver="solver",
         covariance="covariance",
+        bands="bands",
         formula="formula",
         members="members",
         labels="labels",
@@ -166,6 +174,7 @@ SCHEMA: dict[type, Entry] = {
         roundings="roundings",
         terms="terms",
     ),
+    Parts: Entry("parts", labels="labels", codes="codes"),
     Term: Entry("term", name="name", columns="columns", shape="shape", sum_to_zero="sum_to_zero"),
     Formula: Entry(
         "formula",

@@ -132,7 +132,7 @@ def _complete(labels: HostArray, name: str, weight: Array | None) -> HostArray:
     """The labels with none missing. A row of weight 0 that has none borrows another row's."""
     masked, labels = np.ma.getmask(labels), np.asarray(labels)
     objects = labels.dtype.kind == "O"
-    missing = masked | np.asarray([*map(_is_missing, labels)] if objects else labels != labels)
+    missing = masked | np.asarray([*map(is_missing, labels)] if objects else labels != labels)
     if not missing.any():
         return labels
     needed = missing
@@ -145,6 +145,6 @@ def _complete(labels: HostArray, name: str, weight: Array | None) -> HostArray:
     return labels[np.where(missing, np.argmin(missing), np.arange(len(labels)))]
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     same = label == label
     return label is None or not isinstance(same, bool | np.bool) or not same
