@@ -69,6 +69,24 @@ def term_names(result: Fitted) -> tuple[str, ...]:
     return ("intercept", *result.feature_names)[listed(result)]
 
 
+def one_target(result: Fitted, j: int) -> Fitted:
+    """The result for target `j`, with a decomposition that the other targets share."""
+    if not result._state.groups:
+        with result._library.scope():
+            result._inference.factorization()
+    return result.target(j) if result._state.coef.shape[1] > 1 else result
+
+
+def target_name(result: Fitted, j: int) -> str:
+    """The name of target `j`: its column's, or the left of the formula. It is "" if it has none."""
+    header, formula = result._layout.header, result._layout.formula
+    if header.has_targets:
+        return header.target_names[j] if header.target_names else ""
+    if formula is not None and len(formula.response) == 1:
+        return ":".join(text for text, _ in formula.response[0])
+    return header.response or ""
+
+
 def listed(result: Fitted) -> slice:
     """The parameters that have a row: not an intercept that is absent, nor the zeros of `y ~ 1`."""
     empty = result._layout.header.names == (NO_FEATURE,)

@@ -1,5 +1,7 @@
 """The regression table."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..._backend import Array, HostArray
@@ -7,14 +9,17 @@ from ...core.inference import support
 from ...core.inference.methods.auto import MethodName
 from ...core.inference.methods.sampling import DEBIASED
 from ..fitted import Fitted
-from .coefficients import Tests, listed, term_columns, term_names
+from .coefficients import Tests, listed, one_target, term_columns, term_names
 from .report import Section, Summary, gap_row, number, shown
+from .wanted import Wanted, term_members
 
 MOST_NAMES = 5
 MOST_TARGETS = 10
 
 
-def summarise(result: Fitted, tail: Array, method: MethodName, max_rows: int | None) -> Summary:
+def summarise(
+    result: Fitted, tail: Array, method: MethodName, max_rows: int | None, wanted: Wanted
+) -> Summary:
     if result._library.is_traced(result._state):
         raise TypeError("summary needs values; return the result from the traced function first")
     k = result._state.coef.shape[-2]
@@ -24,13 +29,14 @@ def summarise(result: Fitted, tail: Array, method: MethodName, max_rows: int | N
         if header.has_targets:
             title += f", target {header.target_names[j] if header.target_names else j}"
         if result._batched or result._layout.has_alphas:
+            if wanted.is_given:
+                raise ValueError(
+                    "keep and drop choose coefficients, but the summary of a path lists alphas; "
+                    "use result[i].summary, or rx.table(result)"
+                )
             sections.append(_path(result.target(j), title, max_rows))
         else:
-            if not result._state.groups:
-                result._inference.factorization()  # Decomposed once, for all targets.
-            sections.append(
-                _fit(result.target(j) if k > 1 else result, title, tail, method, max_rows)
-            )
+            sections.append(_fit(one_target(result, j), title, tail, method, max_rows, wanted))
     if k > MOST_TARGETS:
         note = f"{k - MOST_TARGETS:,} more targets: use target(j).summary()."
         sections[-1] = sections[-1]._replace(notes=[*sections[-1].notes, note])
@@ -78,44 +84,51 @@ def _path(result: Fitted, title: str, max_rows: int | None) -> Section:
 
 
 def _fit(
-    result: Fitted, title: str, tail: Array, name: MethodName, max_rows: int | None
+    result: Fitted, title: str, tail: Array, name: MethodName, max_rows: int | None, wanted: Wanted
 ) -> Section:
     tests, names = Tests.of(result, name), term_names(result)
     columns = [values.ravel() for values in term_columns(result, tail, tests).values()]
+    kept = wanted.positions(names, term_members(result))
     half = float(_flat(result, tail)[0]) / 2
     header = ["", "coef", "std err", "estimate", "std err", "t", "p-value"]
     header += [f"[{half:.4g}", f"{1 - half:.4g}]"]
     spans, (facts, notes) = [("", 1), ("ridge", 2)], _facts(result, tests)
     if tests.refusal is None:
-        spans.append((f"{tests.method.name}, df = {_df(result, tests, columns[4])}", 6))
-        notes = [tests.method.note, *_untested(result, tests, columns[4]), *notes]
+        spans.append((f"{tests.method.name}, df = {df_range(result, tests, columns[4], kept)}", 6))
+        notes = [tests.method.note, *untested(result, tests, columns[4], kept, names), *notes]
     else:
         header, columns, notes = header[:3], columns[:2], [f"No tests: {tests.refusal}."]
+    columns = [values[kept] for values in columns]
     rows = [
-        gap_row(len(names) - (max_rows or 0), len(header))
+        gap_row(len(kept) - (max_rows or 0), len(header))
         if j is None
         else [
-            names[j],
+            names[kept[j]],
             *(number(c[j], d) for c, d in zip(columns, (5, 4, 5, 4, 4, 3, 5, 5), strict=False)),
         ]
-        for j in shown(len(names), max_rows)
+        for j in shown(len(kept), max_rows)
     ]
+    if len(kept) < len(names):
+        notes.append(f"Not shown: {len(names) - len(kept):,} of {len(names):,} coefficients.")
     return Section(title, facts, header, rows, spans, notes)
 
 
-def _df(result: Fitted, tests: Tests, t: HostArray) -> str:
-    """The degrees of freedom of the terms that have a test, as one number or a range."""
+def df_range(result: Fitted, tests: Tests, t: HostArray, kept: list[int]) -> str:
+    """The degrees of freedom of the `kept` terms that have a test, as one number or a range."""
     df = _flat(result, tests.estimate(result).df)
-    if len(df) > 1 and not np.isnan(t).all():
-        df = df[listed(result)][~np.isnan(t)]
+    if len(df) > 1 and not np.isnan(t[kept]).all():
+        df = df[listed(result)][kept][~np.isnan(t[kept])]
     if df.min() == df.max():
         return number(df[0], 6)
     return f"{number(df.min(), 4)} to {number(df.max(), 4)}"
 
 
-def _untested(result: Fitted, tests: Tests, t: HostArray) -> list[str]:
-    """A note for each reason why some terms have no test."""
-    fit, names, left, notes = result._inference, np.array(term_names(result)), np.isnan(t), []
+def untested(
+    result: Fitted, tests: Tests, t: HostArray, kept: list[int], labels: Sequence[str]
+) -> list[str]:
+    """A note for each reason why some of the `kept` terms have no test."""
+    fit, names, notes = result._inference, np.array(labels), []
+    left = np.isnan(t) & np.isin(np.arange(len(t)), kept)
     constant = result._library.xp.concat([fit.moments().intercept[None], fit.moments().norms]) == 0
     for mask, reason in (
         (constant, "the column is constant"),
