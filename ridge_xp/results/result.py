@@ -27,6 +27,7 @@ from .record import numeric
 from .reports.coefficients import FrameName, coefficient_table
 from .reports.report import MOST_ROWS, Summary
 from .reports.summary import overview, summarise
+from .reports.wanted import Names, Wanted
 from .scores import score_targets
 
 Kind: TypeAlias = Literal["mean", "observation"]
@@ -346,14 +347,17 @@ class RidgeResult(Fitted):
         level: float | None = None,
         method: MethodName = "auto",
         max_rows: int | None = MOST_ROWS,
+        keep: Names | None = None,
+        drop: Names | None = None,
     ) -> Summary:
-        """A regression table that prints as text and shows as HTML.
+        """A regression table that prints as text, and converts to LaTeX, Markdown and HTML.
 
         `alpha` and `level` are those of `confidence_intervals`. A path gives a row for each
-        penalty. The middle of a table longer than `max_rows` is left out.
+        penalty. The middle of a table longer than `max_rows` is left out. `keep` and `drop`
+        choose the rows, as in `ridge_xp.table`.
         """
         with self._library.scope():
-            return summarise(self, self._tail(alpha, level), method, max_rows)
+            return summarise(self, self._tail(alpha, level), method, max_rows, Wanted(keep, drop))
 
 
 def _is_observation(kind: str) -> bool:
