@@ -62,7 +62,7 @@ def text(section: Section) -> str:
     headings = []
     for heading, start, stop in section.headings():
         width = sum(widths[start:stop]) + 2 * (stop - start - 1)
-        headings.append(f" {heading} ".center(width, "-") if heading else " " * width)
+        headings.append(f"- {heading} -".center(width, "-") if heading else " " * width)
         widths[start] += len(headings[-1]) - width
     lines = ["  ".join(headings)] if headings else []
     for first, *rest in zip(*columns, strict=True):
