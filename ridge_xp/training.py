@@ -1,15 +1,18 @@
 """The fitted state of an estimator. It is replaced whole, so a failed call changes nothing."""
 
 from contextlib import nullcontext, suppress
+from functools import partial
 from threading import Lock
 from typing import Any
 
 from . import functions
+from ._backend import HostArray
 from .inputs.arguments.batch_splits import read_batch_cv
 from .inputs.arguments.options import alpha_grid, check_choices, make_problem, per_target
 from .inputs.arguments.scoring import read_loss
 from .inputs.arguments.splits import read_keep_predictions
 from .inputs.formulas import Formula
+from .inputs.rows.classes import Classes
 from .inputs.rows.data import MODEL_OPTIONS, NoWeightError, Options
 from .inputs.streams.accumulator import Accumulator
 from .inputs.streams.batches import length
@@ -23,7 +26,10 @@ from .results.selection import Selection
 
 
 class Training:
-    """An outcome, or the moments and options to compute one from when it is first read."""
+    """An outcome, or the moments and options to compute one from when it is first read.
+
+    A classifier's has `classes`. `cv_results` is the estimator's attribute, on the host.
+    """
 
     def __init__(
         self,
@@ -31,14 +37,23 @@ class Training:
         moments: Moments | None = None,
         options: dict[str, Any] | None = None,
         formula: Formula | None = None,
+        classes: Classes | None = None,
+        cv_results: HostArray | None = None,
     ) -> None:
         self.outcome, self.moments, self.options, self.formula = outcome, moments, options, formula
+        self.classes, self.cv_results = classes, cv_results
         if outcome is not None and formula is not None:
             self.outcome = outcome._with_formula(formula)
         self._solving = Lock()
 
+    def _fields(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_solving"}
+
+    def replaced(self, **fields: object) -> "Training":
+        return Training(**self._fields() | fields)
+
     def __reduce__(self) -> tuple[object, ...]:
-        return Training, (self.outcome, self.moments, self.options, self.formula)
+        return partial(Training, **self._fields()), ()
 
     def solved(self) -> RidgeResult | Selection:
         """The outcome, which is computed once however many threads ask."""
@@ -80,7 +95,7 @@ class Training:
     def to_backend(self, backend: str) -> "Training":
         outcome = None if self.outcome is None else self.outcome.to_backend(backend)
         moments = None if self.moments is None else self.moments.to_backend(backend)
-        return Training(outcome, moments, self.options, self.formula)
+        return self.replaced(outcome=outcome, moments=moments)
 
 
 def extended(
@@ -91,34 +106,52 @@ def extended(
     sample_weight: Any,
     options: dict[str, Any],
 ) -> Training:
-    """The training with more rows. Whatever the solve would refuse is refused now."""
-    shared = Options(**{name: options[name] for name in MODEL_OPTIONS})
+    """The training with more rows."""
+    shared = moment_options(options)
+    moments = with_rows(earlier and earlier.all_moments(), X, y, sample_weight, shared)
+    return deferred(moments, options, shared).replaced(formula=formula)
+
+
+def moment_options(
+    options: dict[str, Any], obstacle: str = "partial_fit keeps only moments"
+) -> Options:
+    """Those of an estimator's options that the functions share, if moments are enough for them."""
+    shared = Options(**{name: options[name] for name in MODEL_OPTIONS if name in options})
     needs, cv = check_choices(shared), options.get("cv", NO_CV)
-    refuse_second_pass(shared, needs, cv, "partial_fit keeps only moments")
-    pieces = [] if earlier is None else [earlier.all_moments()]
+    refuse_second_pass(shared, needs, cv, obstacle)
+    return shared
+
+
+def with_rows(
+    earlier: Moments | None, X: Any, y: Any, sample_weight: Any, shared: Options
+) -> Moments:
+    pieces = [] if earlier is None else [earlier]
     # After the first rows, a batch that is empty or has no weight adds nothing.
-    if not (pieces and _is_empty(X, y)):
+    if not (pieces and is_empty(X, y)):
         with suppress(NoWeightError) if pieces else nullcontext():
             new = functions.moments(
                 X, y, sample_weight=sample_weight, backend=shared.backend, progress=shared.progress
             )
             pieces.append(new)
-    moments = sum(pieces[1:], pieces[0])
+    return sum(pieces[1:], pieces[0])
 
+
+def deferred(moments: Moments, options: dict[str, Any], shared: Options) -> Training:
+    """A training whose solve waits. Whatever the solve would refuse is refused now."""
     source = moments._accumulator
     source.require_means(shared.fit_intercept)
     make_problem(source, shared)
     if "alpha" in options:
         per_target(options["alpha"], "alpha", source)
     else:
-        criterion = read_batch_cv(cv, source, read_loss(options["scoring"]))
+        criterion = read_batch_cv(options["cv"], source, read_loss(options["scoring"]))
         read_keep_predictions(options["keep_predictions"], criterion, source)
         if options["alphas"] is not None:
             alpha_grid(options["alphas"], source.library)
-    return Training(None, moments, options, formula)
+    return Training(None, moments, options)
 
 
-def _is_empty(X: object, y: object) -> bool:
+def is_empty(X: object, y: object) -> bool:
     if is_dask(X) or not (hasattr(y, "__len__") or hasattr(y, "shape")):
         return False
     return all(length(x.values if isinstance(x, Table) else x) == 0 for x in (X, y))

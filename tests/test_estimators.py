@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import ridge_xp as rx
 
 
-@parametrize_with_checks([rx.Ridge(), rx.RidgeCV()])
+@parametrize_with_checks([rx.Ridge(), rx.RidgeCV(), rx.RidgeClassifier(), rx.RidgeClassifierCV()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

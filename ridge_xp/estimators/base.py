@@ -46,7 +46,14 @@ if TYPE_CHECKING:
 else:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-__all__ = ["ClassifierMixin", "Estimator", "RegressorMixin", "declares_options", "forwarded"]
+__all__ = [
+    "BaseEstimator",
+    "ClassifierMixin",
+    "Estimator",
+    "RegressorMixin",
+    "declares_options",
+    "forwarded",
+]
 
 
 class State(Protocol):

@@ -5,17 +5,24 @@ from __future__ import annotations  # `help` then shows the aliases by name.
 from collections.abc import Callable
 from functools import cache
 from inspect import signature
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
+
+import numpy as np
 
 from .. import functions
-from .._backend import Array
+from .._backend import Array, HostArray
+from ..inputs.arguments.options import flag
+from ..inputs.formulas import Formula
 from ..inputs.values.array_like import ArrayLike
 from ..results.moments import Moments
 from ..results.result import RidgeResult
 from ..results.selection import Selection
 from ..training import Training
 from .base import Estimator
+from .cv_results import cv_results, require_leave_one_out
+from .options import IterativeSolver
 
+ITERATIVE_SOLVERS = get_args(IterativeSolver)
 PerRow: TypeAlias = ArrayLike | str | None
 """Per-row data, or with a formula the name of a column."""
 
@@ -48,7 +55,15 @@ class Linear(Estimator[Training]):
     def _options(self) -> dict[str, Any]:
         """The keywords for `_solve`, other than per-row data."""
         kind: type = type(self)
-        return {name: getattr(self, name) for name in _shared_options(kind)}
+        options = {name: getattr(self, name) for name in _shared_options(kind)}
+        if isinstance(options["solver"], str) and options["solver"] in ITERATIVE_SOLVERS:
+            options["solver"] = "auto"
+        return options
+
+    def _train(
+        self, X: object, y: object, keywords: dict[str, Any], formula: Formula | None = None
+    ) -> Training:
+        return Training(self._solve(X, y, **keywords), formula=formula)
 
     @property
     def result_(self) -> RidgeResult:
@@ -64,11 +79,40 @@ class Linear(Estimator[Training]):
     intercept_: Array = result_value("intercept")
     solver_: str = result_value("solver")
 
+    @property
+    def n_iter_(self) -> int | None:
+        """1 for a direct solve. The steps of conjugate gradients are not counted, and give None."""
+        return None if self.solver_ == "cg" else 1
+
 
 class Selecting(Linear):
     """An estimator that is fitted by `ridge_xp.select`."""
 
+    store_cv_results: bool
     _solve = staticmethod(functions.select)
+
+    def _train(
+        self, X: object, y: object, keywords: dict[str, Any], formula: Formula | None = None
+    ) -> Training:
+        if not flag(self.store_cv_results, "store_cv_results"):
+            return super()._train(X, y, keywords, formula)
+        require_leave_one_out(X, y, keywords)
+        selection = functions.select(X, y, **keywords)  # type: ignore[arg-type]
+        return Training(
+            selection, formula=formula, cv_results=cv_results(X, y, keywords, selection)
+        )
+
+    @property
+    def cv_results_(self) -> HostArray:
+        """With `store_cv_results`, (rows, targets, alphas) on the host: the leave-one-out
+        predictions, or without a `scoring` their weighted squared errors."""
+        values = self._trained.cv_results
+        if values is None:
+            raise AttributeError(
+                "cv_results_ exists only after fit with store_cv_results=True, and is not saved; "
+                "cv_scores_ has the score of each alpha"
+            )
+        return values.copy()
 
     @property
     def selection_(self) -> Selection:
@@ -93,3 +137,12 @@ class Selecting(Linear):
     def cv_scores_(self) -> Array:
         """(alphas, targets); lower is better."""
         return self.selection_.scores
+
+    @property
+    def best_score_(self) -> float | HostArray:
+        """The score of the chosen alpha, or of each target's, with higher better."""
+        selection = self.selection_
+        if not selection._layout.per_target:
+            return -float(np.fmin.reduce(selection._mean_scores()))
+        best: float | HostArray = -np.fmin.reduce(selection._library.to_host(selection.scores))
+        return best

@@ -5,7 +5,9 @@ An option that `fit` or `select` also has is passed on to it by name.
 
 from __future__ import annotations  # `help` then shows the aliases by name.
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY
+from typing import Any, Literal, TypeAlias
 
 from ..core.fitting.model import Solver
 from ..inputs.arguments.covariances import CovType
@@ -15,6 +17,9 @@ from ..inputs.rows.placement import Backend
 from ..inputs.values.array_like import Numbers
 from .base import declares_options
 
+IterativeSolver: TypeAlias = Literal["lbfgs", "lsqr", "sag", "saga", "sparse_cg"]
+"""scikit-learn's names. Each stands for "auto", which iterates only where that is faster."""
+
 
 @declares_options
 class LinearOptions:
@@ -23,7 +28,7 @@ class LinearOptions:
     _: KW_ONLY
     penalty_factor: Numbers | None = None
     standardize: bool = False
-    solver: Solver = "auto"
+    solver: Solver | IterativeSolver = "auto"
     backend: Backend | None = None
     progress: bool = True
 
@@ -42,6 +47,28 @@ class RegressorOptions(LinearOptions):
 
 
 @declares_options
+class ClassifierOptions(LinearOptions):
+    """Those of `RidgeClassifier` and `RidgeClassifierCV`."""
+
+    _: KW_ONLY
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
+
+
+@declares_options
+class SolverHints:
+    """scikit-learn's settings for one fit. They have no effect.
+
+    X is never changed, nothing is random, and every solve is as accurate as the data allows.
+    """
+
+    _: KW_ONLY
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = 1e-4
+    random_state: object = None
+
+
+@declares_options
 class SelectionOptions:
     """Those of the regressor and the classifier that choose their alpha."""
 
@@ -49,4 +76,6 @@ class SelectionOptions:
     cv: CVLike | None = None
     scoring: ScoringLike | None = None
     alpha_per_target: bool = False
+    store_cv_results: bool = False
+    gcv_mode: Literal["auto", "svd", "eigen"] | None = None  # scikit-learn's; it has no effect.
     keep_predictions: bool = False

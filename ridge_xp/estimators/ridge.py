@@ -14,7 +14,7 @@ from ..results.result import RidgeResult
 from ..training import Training, extended
 from .base import RegressorMixin, declares_options, forwarded
 from .linear import Linear, PerRow, Selecting, result_value
-from .options import RegressorOptions, SelectionOptions
+from .options import RegressorOptions, SelectionOptions, SolverHints
 
 
 class _Regressor(RegressorMixin, Linear, RegressorOptions):
@@ -63,8 +63,7 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
         if self.formula is not None:
             weight = rows.get("sample_weight")
             formula, X, y = read_formula(self.formula, X, y, weight, bool(self.fit_intercept))
-        outcome = self._solve(X, y, **rows, **self._options_with(formula))
-        self._training = Training(outcome, formula=formula)
+        self._training = self._train(X, y, rows | self._options_with(formula), formula)
         return self
 
     def partial_fit(
@@ -159,7 +158,7 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
 
 
 @declares_options
-class Ridge(_Regressor):
+class Ridge(_Regressor, SolverHints):
     """Ridge regression with inference. The options are those of `ridge_xp.fit`.
 
     After `fit`, `result_` is the `RidgeResult`, whose values and methods are also here.

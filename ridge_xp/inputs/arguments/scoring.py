@@ -48,6 +48,8 @@ def read_loss(value: object) -> Scoring:
 
 
 def read_scoring(value: Any) -> Scoring:
+    if isinstance(value, Scoring):
+        return value
     if value is None:
         return Scoring("mse")
     if isinstance(value, str) and value in SCORES:
@@ -68,9 +70,8 @@ def read_scoring(value: Any) -> Scoring:
             f"scoring is {getattr(value, '__name__', value)}, which does not take (model, X, y); "
             "wrap a metric in sklearn.metrics.make_scorer, which says whether higher is better"
         ) from None
-    # A subclass might do anything with the model, so the type must match exactly.
-    plain = type(value) is type(get_scorer("r2")) and value._response_method == "predict"
-    metric = value._score_func if plain else value
+    plain = is_metric(value) and value._response_method == "predict"
+    metric = value._score_func if is_metric(value) else value
     own = getattr(metric, "__module__", None) == "sklearn.metrics._regression"
     takes_weight = any(
         parameter.name == "sample_weight" or parameter.kind is Parameter.VAR_KEYWORD
@@ -78,6 +79,13 @@ def read_scoring(value: Any) -> Scoring:
     )
     by_target = plain and own and "multioutput" not in value._kwargs
     return Scoring("external", Scorer(value, takes_weight, not plain, by_target))
+
+
+def is_metric(scorer: object) -> bool:
+    """Whether `make_scorer` made it. A subclass might do anything with the model."""
+    from sklearn.metrics import make_scorer
+
+    return type(scorer) is type(make_scorer(len))
 
 
 def scorer_of(scoring: Scoring) -> Scorer | None:

@@ -1,0 +1,256 @@
+"""Class labels as targets of −1 and 1, the weights of classes, and decisions back as labels."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._backend import NUMPY, Array, HostArray, Indices, Library, find_library, library_of
+from ..values.arrays import as_array, is_sparse, parameter
+from ..values.frames import NO_TABLE, Table, read_table, require_same_index
+from ..values.labels import label_array, label_codes
+from ..values.tracing import to_library, tracing_library
+from .data import weights
+
+
+class Classes(NamedTuple):
+    """The classes of a classifier. Each has a target, except that two share the second one's."""
+
+    labels: Any
+    """(classes,) on the host, sorted if they have an order. If `multilabel`, column numbers."""
+    multilabel: bool = False
+    names: tuple[str, ...] | None = None
+    """The columns of a multilabel data frame."""
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether the targets have an axis."""
+        return self.multilabel or len(self.labels) > 2
+
+    def positions(self, other: "Classes") -> Indices:
+        """Where each label of `other` is among these, or −1."""
+        place = {label: i for i, label in enumerate(self.labels)}
+        return np.array([place.get(label, -1) for label in other.labels], np.intp)
+
+    def union(self, other: "Classes") -> "Classes":
+        """The classes of both, which is this very object if `other` adds none."""
+        if self._kind() != other._kind():
+            raise ValueError(
+                f"y holds {other._kind()} but the earlier rows have {self._kind()}; "
+                "give every batch its labels in the same form"
+            )
+        new = self.positions(other) < 0
+        return _coded(np.concatenate([self.labels, other.labels[new]]))[0] if new.any() else self
+
+    def _kind(self) -> str:
+        if self.multilabel:
+            return f"{len(self.labels)} indicator columns"
+        if all(isinstance(label, str) for label in self.labels):
+            return "text"
+        return "numbers" if self.labels.dtype.kind in "biuf" else f"{self.labels.dtype} labels"
+
+    def plain(self) -> "Classes":
+        """With numbers in place of any labels that scikit-learn would refuse, such as tuples."""
+        known = self.labels.dtype.kind != "O" or self._kind() == "text"
+        return self if known else Classes(np.arange(len(self.labels)))
+
+    def codes(self, decision: Array) -> Array:
+        """The position of each row's predicted class, or for multilabel data 0 and 1."""
+        library = library_of(decision)
+        with library.on_device():
+            if self.has_targets and not self.multilabel:
+                return library.xp.argmax(decision, axis=1)
+            least = 0 if len(self.labels) > 1 else np.inf
+            return library.xp.astype(decision > least, library.count(0).dtype)
+
+    def decode(self, decision: Array) -> Array:
+        """The predicted labels, in the library of the decision values if that can hold them."""
+        library, labels, codes = library_of(decision), self.labels, self.codes(decision)
+        if self.multilabel:
+            return codes
+        # Some libraries would cut longer numbers short.
+        if labels.dtype.kind in "biuf" and np.abs(labels.astype(float)).max() < 2**24:
+            with library.on_device():
+                return library.take_rows(library.asarray(labels.copy()), codes)
+        found: Array = labels[library.to_host(codes)]
+        return found
+
+
+class Place(NamedTuple):
+    """The library that the targets of some rows belong in, and their checked weights there."""
+
+    library: Library
+    weight: Array | None
+
+
+class Labels(NamedTuple):
+    """The labels of some rows, on the host."""
+
+    classes: Classes
+    codes: HostArray
+    """(n,) positions among the classes, or for multilabel data (n, classes) booleans"""
+    used: HostArray
+    """(n,): whether each row has weight. The code of one that has none means nothing."""
+
+    def among(self, classes: Classes) -> "Labels":
+        """The same rows, coded by classes that include theirs."""
+        if not (self.used.any() or classes.multilabel):
+            return Labels(classes, 0 * self.codes, self.used)
+        if classes.union(self.classes) is not classes:
+            raise ValueError(
+                "y has a class that it lacked when it was first read; pass a function that "
+                "returns a fresh iterator over the same data each time, seeded if it is random"
+            )
+        if not classes.multilabel:
+            return Labels(classes, classes.positions(self.classes)[self.codes], self.used)
+        return Labels(classes, self.codes, self.used)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Labels"]) -> "Labels":
+        """The rows of all the parts, of which some must have weight."""
+        classes = reduce(Classes.union, (part.classes for part in parts if part.used.any()))
+        codes = np.concatenate([part.among(classes).codes for part in parts])
+        return cls(classes, codes, np.concatenate([part.used for part in parts]))
+
+    def encoded(self, place: Place, by_class: HostArray | None) -> tuple[Any, Array | None]:
+        """The targets and the weights of the rows, given the result of `class_weights`.
+
+        A target takes one byte, which also leaves the float type of the fit to X.
+        """
+        (library, weight), classes, codes = place, self.classes, self.codes
+        with library.on_device():
+            member = library.asarray(codes if classes.has_targets else codes == 1)
+            if classes.has_targets and not classes.multilabel:
+                member = member[:, None] == library.arange(len(classes.labels))
+            y = 2 * library.xp.astype(member, library.xp.int8) - 1
+            if by_class is not None:
+                each = (
+                    np.where(codes, *by_class.T[::-1]).prod(1)
+                    if codes.ndim > 1
+                    else by_class[codes]
+                )
+                own = library.asarray(each, library.max_float)
+                weight = own if weight is None else own * library.promote(weight)
+        return y if classes.names is None else Table(y, classes.names), weight
+
+    def agree(self, classes: Classes, decision: Array) -> HostArray:
+        """(n,): whether each row has just the labels that these decision values give."""
+        if len(self.codes) != decision.shape[0]:
+            raise ValueError(
+                f"y has {len(self.codes)} rows but X has {decision.shape[0]} rows; "
+                "pass one for each row of X"
+            )
+        classes.union(self.classes)  # Labels of another kind could only be all wrong.
+        found = library_of(decision).to_host(classes.codes(decision))
+        if classes.multilabel:
+            return np.asarray(np.all(found == self.codes, axis=1))
+        return np.asarray(found == classes.positions(self.classes)[self.codes])
+
+
+def read_labels(
+    X: Any, y: Any, sample_weight: Any, like: Classes | None = None
+) -> tuple[Labels, Place]:
+    """Read y and the weights of the rows of X.
+
+    Multilabel columns are put in the order of `like`. Rows of weight 0 add no class.
+    """
+    if y is None:
+        raise ValueError(
+            "the fit requires y to be passed, but the target y is None; pass X and its labels, "
+            "or batches of both, such as a list of (X, y) pairs or a DataLoader"
+        )
+    require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
+    tracer = tracing_library((sample_weight,))
+    library = tracer or find_library(getattr(X, "data", None) if is_sparse(X) else X) or NUMPY
+    values = label_array(y.toarray() if is_sparse(y) else y, "y")
+    if values.ndim == 0 or len(values) == 0:
+        raise ValueError(f"y has 0 sample(s) (shape={values.shape}); pass a label for each row")
+    weight, used = None, np.ones(len(values), bool)
+    if sample_weight is not None:
+        with library.on_device():
+            like_rows = library.zeros(len(values))
+        weight = weights(to_library(sample_weight, tracer), like_rows, NO_TABLE)
+        if not library.is_traced(weight):
+            used = library.to_host(weight) > 0
+    if values.ndim == 2 and values.shape[1] > 1:
+        table = read_table(y, "y", like and like.names)
+        member = _indicators(values if table.names is None else table.values, used)
+        classes = Classes(np.arange(member.shape[1]), True, table.names)
+        return Labels(classes, member, used), Place(library, weight)
+    classes, codes = _coded(values, used)
+    return Labels(classes, codes, used), Place(library, weight)
+
+
+def _coded(values: HostArray, used: HostArray | None = None) -> tuple[Classes, Indices]:
+    """The classes of the used rows, and each row's position among them."""
+    weight: Any = used
+    codes, labels = label_codes(values, "y", len(values), Table(None, weight=weight))
+    if used is not None and used.any() and not used.all():
+        kept = np.bincount(codes[used], minlength=len(labels)) > 0
+        codes, labels = np.maximum(np.cumsum(kept) - 1, 0)[codes], labels[kept]
+    if values.dtype.kind == "i":
+        labels = labels.astype(values.dtype)
+    elif labels.dtype.kind == "O":
+        with suppress(TypeError):  # Labels with no order stay in that of their first rows.
+            order = np.argsort(labels)
+            codes, labels = np.argsort(order)[codes], labels[order]
+        if not isinstance(labels[0], str):
+            labels = label_array(list(labels), "y")
+    if labels.dtype.kind in "fc" and not np.all(np.isfinite(labels) & (labels == labels.round())):
+        raise ValueError(
+            "Unknown label type: y holds continuous values; pass class labels, such as whole "
+            "numbers or text, or use Ridge to predict a number"
+        )
+    return Classes(labels), codes
+
+
+def _indicators(values: object, used: HostArray) -> HostArray:
+    matrix = np.asarray(as_array(values, "y"))
+    member, absent = matrix == 1, (matrix == 0, matrix == -1)
+    if not any((member | own)[used].all() for own in absent):
+        raise ValueError(
+            f"y has {matrix.shape[1]} columns, so each must say with 0 or 1 whether a row is in "
+            "its class, but it holds other values; pass one label a row, or fit each column apart"
+        )
+    return np.asarray(member)
+
+
+def is_balanced(class_weight: object) -> bool:
+    return isinstance(class_weight, str) and class_weight == "balanced"
+
+
+def class_weights(class_weight: Any, labels: Labels) -> HostArray | None:
+    """(classes,), or for multilabel data (classes, 2): the weights of absence and of presence.
+
+    A balanced weight is `n / (classes × rows of the class)`.
+    """
+    if class_weight is None:
+        return None
+    classes, codes = labels.classes, labels.codes[labels.used]
+    if is_balanced(class_weight):
+        if classes.multilabel:
+            counts = np.stack([np.sum(~codes, axis=0), np.sum(codes, axis=0)], axis=1)
+        else:
+            counts = np.bincount(codes, minlength=len(classes.labels))
+        present = np.count_nonzero(counts, axis=-1, keepdims=True)
+        return np.asarray(len(codes) / np.maximum(present * counts, 1))
+    if not hasattr(class_weight, "keys") or classes.multilabel:
+        raise ValueError(
+            f"class_weight is {class_weight!r:.60}; pass 'balanced' or, with one label a row, a "
+            "dict from label to weight"
+        )
+    given = dict(class_weight)
+    return np.asarray(parameter([given.get(x, 1.0) for x in classes.labels], "class_weight", NUMPY))
+
+
+def require_weighted_classes(class_weight: Any, classes: Classes) -> None:
+    """A key that names no class, beside a class that has no key, is taken for a slip."""
+    if hasattr(class_weight, "keys"):
+        keys, labels = set(dict(class_weight)), set(classes.labels)
+        if keys - labels and labels - keys:
+            raise ValueError(
+                f"class_weight has the key {next(iter(keys - labels))!r}, which is not among the "
+                f"classes {classes.labels[:10].tolist()}; use the labels as they are in y"
+            )
