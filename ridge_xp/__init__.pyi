@@ -1,6 +1,8 @@
 from . import plot as plot
 from .core.factorization.likelihood import VarianceComponents as VarianceComponents
 from .estimators import Ridge as Ridge
+from .estimators import RidgeClassifier as RidgeClassifier
+from .estimators import RidgeClassifierCV as RidgeClassifierCV
 from .estimators import RidgeCV as RidgeCV
 from .functions import GridEdgeWarning as GridEdgeWarning
 from .functions import fit as fit

@@ -15,6 +15,7 @@ from ..core.structures.moments import FactoredMoments
 from ..core.structures.penalty import Penalty
 from ..core.structures.spectrum import Basis
 from ..inputs.formulas import Formula
+from ..inputs.rows.classes import Classes
 from ..inputs.values.header import Header, Term
 from ..inputs.values.integers import Rounding
 from ..inputs.values.parts import Parts
@@ -26,7 +27,7 @@ from .codec import as_stored
 from .formulas import require_at_most
 from .schema import SCHEMA, StoredEstimator, StoredMoments
 
-DTYPES = {"bool": np.bool, "int": np.integer, "float": np.floating}
+DTYPES = {"bool": np.bool, "int": np.integer, "float": np.floating, "label": np.generic}
 
 
 def require_consistent(model: object) -> None:
@@ -140,13 +141,17 @@ def _rules(value: object, lengths: dict[str, int], group_sizes: list[int]) -> It
             yield value.outcome is not None or not (value.moments is None or value.options is None)
         case StoredMoments():
             yield len(value.stack) > 0
+        case Classes(labels, multilabel, names):
+            yield isinstance(labels, np.ndarray) and len(labels) > 0
+            yield k == (len(labels) if value.has_targets else 1)
+            yield names is None or (multilabel and len(names) == k)
         case StoredEstimator(name, options, training):
-            yield isinstance(
-                training.outcome, (RidgeResult if name == "Ridge" else Selection) | None
-            )
+            selects = name.endswith("CV")
+            yield isinstance(training.outcome, (Selection if selects else RidgeResult) | None)
+            yield ("Classifier" in name) == (training.classes is not None)
             if training.options is not None:
                 yield training.options.keys() <= options.keys()
-                yield ("alpha" if name == "Ridge" else "alphas") in training.options
+                yield ("alphas" if selects else "alpha") in training.options
         case FactoredMoments():
             yield _within(value.intercept, 1) and _within(value.rank, np.inf)
             yield _within(value.n, np.inf)

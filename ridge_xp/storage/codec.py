@@ -70,6 +70,8 @@ class Encoder:
             return "dict", [self(list(pair)) for pair in dict(value).items()]
         library = find_library(value)
         array = np.asarray(library.to_host(value) if library else value)
+        if array.dtype.kind in "OT" and array.ndim == 1 and {*map(type, array)} <= {int, str}:
+            return "labels", array.tolist()
         if array.dtype.kind == "O":
             raise TypeError(
                 f"the model holds a {kind.__name__}, which cannot be stored without pickle; reset "
@@ -139,6 +141,7 @@ def _splitter(parts: list[Any]) -> object:
 
 _OTHERS: dict[str, Callable[[Any], object]] = {
     "dict": dict,
+    "labels": lambda labels: np.fromiter(labels, object),
     "range": lambda ends: range(*ends),
     "splitter": _splitter,
     "tuple": tuple,

@@ -28,7 +28,6 @@ from ..inputs.rows.data import ROW_OPTIONS
 from ..results.moments import Moments
 from ..results.result import RidgeResult
 from ..results.selection import Selection
-from ..training import Training
 from .codec import is_estimator
 from .withheld import Withheld
 
@@ -44,7 +43,7 @@ def without_rows(model: Any, residuals: bool) -> Any:
     """The copy, on the host. With `residuals`, it keeps those and the folds."""
     if not (is_estimator(model) or isinstance(model, Moments | RidgeResult | Selection)):
         raise TypeError(
-            f"model is a {type(model).__name__}; save takes a fitted Ridge or RidgeCV, "
+            f"model is a {type(model).__name__}; save takes a fitted estimator, "
             "a RidgeResult, a Selection or Moments"
         )
     with NUMPY.scope():
@@ -71,7 +70,7 @@ def _copy(model: Any, residuals: bool) -> Any:
         return Selection(search, model._layout)
     twin, old = copy(model), model._training
     outcome, moments = _copy(old.outcome, residuals), _copy(old.moments, residuals)
-    twin._training = Training(outcome, moments, old.options, old.formula)
+    twin._training = old.replaced(outcome=outcome, moments=moments)
     by_row = [name for name, x in model.get_params(deep=False).items() if _is_by_row(name, x)]
     return twin if residuals else twin.set_params(**dict.fromkeys(by_row, NOT_SAVED))
 

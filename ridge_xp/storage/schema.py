@@ -3,9 +3,9 @@
 A field is written `"name in the file": "attribute"`, and an array's adds `": shape"`. So renaming
 an attribute changes one line here and no file. A field that a file lacks takes its default.
 
-A shape may start with `int` or `bool`, and is otherwise of floats. Its letters are a alphas,
-k targets, p features, q = 1 + p, m rows of the Gram factor, r directions, s spanning rows and
-g grid points. `a|1` may also be 1, `_` is any length, and `or` joins shapes. An array with no
+A shape may start with `int`, `bool` or `label`, and is otherwise of floats. Its letters are a
+alphas, k targets, p features, q = 1 + p, m rows of the Gram factor, r directions, s spanning rows
+and g grid points. `a|1` may also be 1, `_` is any length, and `or` joins shapes. An array with no
 shape given is one number. Every field is also held to its annotation.
 """
 
@@ -20,6 +20,7 @@ from ..core.structures.moments import FactoredMoments
 from ..core.structures.penalty import Penalty
 from ..core.structures.spectrum import Basis, Spectrum
 from ..inputs.formulas import Formula
+from ..inputs.rows.classes import Classes
 from ..inputs.values.header import Header, Term
 from ..inputs.values.parts import Parts
 from ..results.fitted import Layout
@@ -64,7 +65,9 @@ SCHEMA: dict[type, Entry] = {
         moments="moments",
         options="options",
         formula="formula",
+        classes="classes",
     ),
+    Classes: Entry("classes", labels="labels: label _", multilabel="multilabel", names="names"),
     RidgeResult: Entry("result", model="_state", layout="_layout"),
     Selection: Entry("selection", search="_state", layout="_layout"),
     StoredMoments: Entry("moments", parts="stack", ok="ok: bool", layout="layout"),
@@ -197,10 +200,11 @@ NOT_STORED: dict[type, tuple[str, ...]] = {
     Model: ("kernel",),
     FactoredMoments: ("d_xty",),
     Spectrum: ("tangents",),
+    Training: ("cv_results",),
 }
 """Derivatives, and what is computed again when it is needed. They load as None."""
 
-ESTIMATORS = ("Ridge", "RidgeCV")
+ESTIMATORS = ("Ridge", "RidgeCV", "RidgeClassifier", "RidgeClassifierCV")
 SPLITTERS = {"KFold", "LeaveOneOut", "LeavePOut", "RepeatedKFold", "ShuffleSplit"}
 SPLITTERS |= {"GroupKFold", "GroupShuffleSplit", "LeaveOneGroupOut", "LeavePGroupsOut"}
 SPLITTERS |= {"RepeatedStratifiedKFold", "StratifiedGroupKFold", "StratifiedKFold"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -98,6 +99,28 @@ class Stream:
                 return merge_present(merge, total, value)
 
         return self.fold(step)
+
+
+class Transformed:
+    """The batches of another runner, after a function of their parts that keeps their rows."""
+
+    def __init__(self, runner: Runner, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        self.runner, self.change = runner, partial(_changed, change)
+        self.repeatable, self.keys = runner.repeatable, runner.keys
+        self.first = runner.first and self.change(runner.first)
+
+    def fold(self, step: Callable[[T | None, Batch], T | None]) -> T | None:
+        self.first, change = None, self.change
+        return self.runner.fold(lambda state, batch: step(state, change(batch)))
+
+    def reduce(self, function: Callable[[Batch], T | None], merge: Callable[[T, T], T]) -> T | None:
+        self.first, change = None, self.change
+        return self.runner.reduce(lambda batch: function(change(batch)), merge)
+
+
+def _changed(change: Callable[[dict[str, Any]], dict[str, Any]], batch: Batch) -> Batch:
+    with naming(batch):
+        return batch._replace(parts=change(batch.parts))
 
 
 @contextmanager

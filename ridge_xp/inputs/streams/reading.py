@@ -23,7 +23,7 @@ from ..values.arrays import is_dask
 from ..values.frames import require_same_index
 from ..values.tracing import require_float_type, tracing_library
 from .accumulator import Accumulator
-from .batches import Runner, Stream, is_stream
+from .batches import Runner, Stream, Transformed, is_stream
 from .sources import BatchedRows, BatchReader
 
 if TYPE_CHECKING:
@@ -106,16 +106,18 @@ def _traced(
 def _source(X: Any, y: Any, options: Options, needs: Needs, cv: object) -> Streamed | None:
     """The moments or batches that X holds, or None if it holds plain rows."""
     if isinstance(X, Accumulator):
-        _require_alone(y, options, "moments", "pass sample_weight to moments")
+        require_alone(y, options, "moments", "pass sample_weight to moments")
         refuse_second_pass(options, needs, cv, "moments keep no rows")
         return X
+    if isinstance(X, Transformed):
+        return _batched(X, options, needs, "loo" if cv is None and X.first is None else cv)
     if is_dask(X):
         if y is None:
             raise ValueError("the fit requires y to be passed, but the target y is None")
         runner = partitions(X=X, y=y, **{name: getattr(options, name) for name in ROW_OPTIONS})
         return _batched(runner, options, needs, "loo" if cv is None else cv)
     if is_stream(X) and (y is None or not _could_be_rows(X, y)):
-        _require_alone(y, options, "batches", "put it in each batch, as a key of a dict")
+        require_alone(y, options, "batches", "put it in each batch, as a key of a dict")
         if isinstance(X, Iterator):
             refuse_second_pass(options, needs, cv, ONCE)
         return _batched(Stream([X] if isinstance(X, Mapping) else X), options, needs, cv)
@@ -183,7 +185,7 @@ def refuse_second_pass(
         )
 
 
-def _require_alone(y: object, options: Options, what: str, cure: str) -> None:
+def require_alone(y: object, options: Options, what: str, cure: str) -> None:
     if y is not None:
         raise TypeError(f"y is given beside {what}, which hold their own; pass alpha by keyword")
     for name in ROW_OPTIONS:
