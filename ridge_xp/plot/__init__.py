@@ -5,10 +5,11 @@ from .._backend import require_extra
 require_extra("matplotlib", "plot", "ridge_xp.plot")
 
 # ruff: noqa: E402
-from .bands import predictions
 from .diagnostics import residuals
 from .intervals import coefficients
+from .over_time import contributions
 from .paths import coefficient_path
+from .prediction import predictions
 from .selection import selection_curve
 from .variance import bias_variance, variance_by_direction
 
@@ -16,6 +17,7 @@ __all__ = [
     "bias_variance",
     "coefficient_path",
     "coefficients",
+    "contributions",
     "predictions",
     "residuals",
     "selection_curve",

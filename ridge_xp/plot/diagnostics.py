@@ -10,9 +10,10 @@ from .._backend.distributions import normal_quantile
 from ..inputs.arguments.options import choice
 from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.frames import require_same_index
+from ..results.comparison import ResultLike
 from ..results.result import RidgeResult
 from . import drawing
-from .reading import ResultLike, host, per_row, read_result, read_rows
+from .reading import host, per_row, read_result, read_rows
 
 LABELS = {
     "fitted": ("fitted value", "residual"),
@@ -31,7 +32,7 @@ def residuals(
     *,
     kind: str = "fitted",
     sample_weight: ArrayLike | float | None = None,
-    target: int | None = None,
+    target: int | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One diagnostic of a fit's residuals, `√w (y − ŷ)`. Rows of weight 0 are left out.
@@ -43,11 +44,12 @@ def residuals(
 
     The last three need the rows and weights of the fit.
     """
-    fit, index, targets = read_result(result, target)
+    fit, chosen = read_result(result, target)
     xlabel, ylabel = LABELS[choice(kind, "kind", LABELS)]
     require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
     rows = read_rows(fit, X, sample_weight)
-    x, (observed, _) = host(rows.values), per_row(y, "y", rows, index, targets)
+    x = host(rows.values)
+    observed, _ = per_row(y, "y", len(x), chosen, rows.weight)
     weight = np.ones(len(x)) if rows.weight is None else host(rows.weight)
     used = weight > 0
     x, values = x[used], (np.sqrt(weight) * (observed - x))[used]

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from .._backend import HostArray
@@ -54,8 +56,13 @@ def keep_literal(texts: Iterable[Text]) -> None:
 
 
 def legend(
-    ax: Axes, handles: Iterable[Artist] | None = None, *, loc: str = "best", beside: bool = False
-) -> None:
+    ax: Axes,
+    handles: Iterable[Artist] | None = None,
+    *,
+    loc: str = "best",
+    beside: bool = False,
+    columns: int = 1,
+) -> Legend:
     """At `loc`, or `beside` the axes, which needs a figure with room for it."""
     handles = list(handles or ax.get_legend_handles_labels()[0])
     # The search for the best place reads every point, at every redraw.
@@ -63,7 +70,7 @@ def legend(
     place: dict[str, Any] = {"loc": "upper left" if slow else loc}
     if beside:
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    box = ax.legend(handles, ["."] * len(handles), fontsize="small", **place)
+    box = ax.legend(handles, ["."] * len(handles), fontsize="small", ncols=columns, **place)
     # Labels go in afterwards, because matplotlib drops those that start with an underscore.
     for text, handle in zip(box.get_texts(), handles, strict=True):
         text.set_text(str(handle.get_label()))
@@ -72,17 +79,43 @@ def legend(
         # One dot of a dense cloud is too faint to see.
         if line.get_marker() == "o":
             line.set(markersize=max(line.get_markersize(), 4), alpha=1)
+    return box
+
+
+def legend_clear(ax: Axes, handles: list[Artist] | None = None, *, beside: bool = False) -> None:
+    """A legend that covers no data: `beside` the axes, or in room that is made above the data."""
+    if beside:
+        legend(ax, handles, beside=True)
+        return
+    frame = ax.get_window_extent()
+    for columns in (4, 3, 2, 1):
+        size = legend(ax, handles, loc="upper left", columns=columns).get_window_extent()
+        if size.x1 < frame.x1:
+            break
+    # A little more than it takes now, as a layout may yet shrink the axes.
+    share = min(1.1 * (frame.y1 - size.y0) / frame.height, 0.75)
+    low, high = ax.dataLim.intervaly
+    ax.update_datalim([(0, low + (high - low) / (1 - share))], updatex=False)
+    ax.autoscale_view()
 
 
 def marker(count: int) -> str:
     return "." if count <= MOST_MARKERS else ""
 
 
-def scatter(ax: Axes, x: HostArray, y: HostArray, **style: Any) -> None:
+def scatter(ax: Axes, x: HostArray, y: HostArray, **style: Any) -> Line2D:
     """Dots that get smaller and fainter as they get more numerous."""
     weight = float(np.clip((300 / max(len(x), 1)) ** 0.3, 0.15, 1))
     many = len(x) > MOST_VECTOR_POINTS
-    ax.plot(x, y, "o", ms=4 * weight, mew=0, alpha=0.8 * weight, rasterized=many, **style)
+    style |= {"ms": 4 * weight, "mew": 0, "alpha": 0.8 * weight, "rasterized": many}
+    return ax.plot(x, y, "o", **style)[0]
+
+
+def observed(ax: Axes, x: HostArray, y: HostArray) -> Line2D:
+    """The observed values. A dense cloud would hide what else is drawn, so it goes beneath."""
+    many = len(x) > MOST_VECTOR_POINTS
+    look = {"color": "0.6", "zorder": 0.5} if many else {"color": "0.15"}
+    return scatter(ax, x, y, label="observed", **look)
 
 
 def alpha_axis(ax: Axes, alphas: HostArray) -> None:

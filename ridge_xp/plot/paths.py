@@ -10,8 +10,9 @@ from matplotlib.collections import LineCollection
 
 from ..inputs.arguments.options import choice
 from ..inputs.values.array_like import ArrayLike
+from ..results.comparison import ResultLike
 from . import drawing
-from .reading import ResultLike, host, read_features, read_result
+from .reading import host, largest, read_features, read_result
 
 
 def coefficient_path(
@@ -19,7 +20,7 @@ def coefficient_path(
     *,
     against: str = "alpha",
     features: str | int | Iterable[str | int] | ArrayLike | None = None,
-    target: int | None = None,
+    target: int | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A line for each coefficient of `rx.path`'s result, against `"alpha"` or `"edf"`.
@@ -27,12 +28,15 @@ def coefficient_path(
     `features`, names or positions, are coloured and named, and the rest are grey. By default
     they are the ten that get furthest from zero.
     """
-    fits, _, _ = read_result(result, target, path=True)
+    fits, _ = read_result(result, target, path=True)
     by_edf = choice(against, "against", ("alpha", "edf")) == "edf"
     alphas, names = host(fits.alpha), fits.feature_names
     order = np.argsort(alphas)
     x, values = (host(fits.edf) if by_edf else alphas)[order], host(fits.coefficients)[order]
-    named = read_features(features, names, np.fmax.reduce(np.abs(values)), drawing.MOST_COLORS)
+    if features is None:
+        named = largest(np.fmax.reduce(np.abs(values)), drawing.MOST_COLORS)
+    else:
+        named = read_features(features, names)
 
     own_figure = ax is None
     ax = drawing.axes(ax, wider=drawing.LEGEND_INCHES)

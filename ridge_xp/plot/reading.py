@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -10,19 +10,18 @@ from .._backend import NUMPY, Array, HostArray, library_of, load
 from ..core.passes.blocks import map_rows
 from ..core.passes.rows import Rows
 from ..inputs.arguments.options import probability
+from ..inputs.arguments.targets import read_targets
 from ..inputs.rows.data import ignore_unused
 from ..inputs.rows.unused_rows import zero_unused
 from ..inputs.values.arrays import as_array, require_finite
 from ..inputs.values.frames import Table, read_table
+from ..inputs.values.names import target_axis
+from ..results.comparison import result_of
+from ..results.reports.coefficients import target_name
 from ..results.result import RidgeResult
 from ..results.selection import Selection
 
 T = TypeVar("T")
-
-
-class HasResult(Protocol):
-    @property
-    def result_(self) -> RidgeResult: ...
 
 
 class HasSelection(Protocol):
@@ -30,7 +29,15 @@ class HasSelection(Protocol):
     def selection_(self) -> Selection: ...
 
 
-ResultLike: TypeAlias = RidgeResult | Selection | HasResult
+class Target(NamedTuple):
+    """The one target that a plot shows."""
+
+    position: int = 0
+    among: int = 1
+    name: str = ""
+
+
+ONLY_TARGET = Target()
 
 
 def host(values: Array) -> HostArray:
@@ -68,24 +75,24 @@ def read_target(target: object, count: int, owner: str) -> int:
     return 0 if target is None else position(target, "target", count, "target(s)")
 
 
-def read_result(
-    value: object, target: object, *, path: bool = False
-) -> tuple[RidgeResult, int, int]:
-    """The result for one target, that target's position, and how many there were."""
-    value = value.best if isinstance(value, Selection) else getattr(value, "result_", value)
+def read_result(value: object, target: object, *, path: bool = False) -> tuple[RidgeResult, Target]:
+    """The result for one target, given by its position or its name."""
     source = "rx.path(X, y, alphas)" if path else "rx.fit(X, y), or a fitted Ridge or RidgeCV"
-    result = require(value, "result", RidgeResult, source)
+    result = require(result_of(value), "result", RidgeResult, source)
     if _is_path(result) != path:
         if path:
             raise ValueError(f"result is a single fit, with no alpha axis; pass {source}")
         raise ValueError(f"result is a path of {len(result)} alphas; pass one fit, as result[i]")
     targets = result.intercept.shape[path:]
     count = targets[-1] if targets else 1
+    if isinstance(target, str):
+        target = read_targets(target, target_axis(result._layout.header, count))
     index = read_target(target, count, "result")
+    chosen = Target(index, count, target_name(result, index))
     result = result.target(index) if targets else result
     if result.intercept.ndim > path:
         raise ValueError("result is a batch of paths from jax.vmap; pass one path, as result[i]")
-    return result, index, count
+    return result, chosen
 
 
 def _is_path(result: RidgeResult) -> bool:
@@ -107,11 +114,13 @@ def feature_position(value: object, name: str, names: tuple[str, ...]) -> int:
     return names.index(value)
 
 
-def read_features(features: Any, names: tuple[str, ...], sizes: HostArray, most: int) -> list[int]:
-    """The positions asked for; by default all, or else the `most` largest, largest first."""
-    if features is None:
-        order = np.argsort(-sizes, kind="stable")[:most] if len(names) > most else range(len(names))
-        return [int(j) for j in order]
+def largest(sizes: HostArray, most: int) -> list[int]:
+    """The positions of all `sizes`, or if there are over `most`, of the largest, largest first."""
+    order = np.argsort(-sizes, kind="stable")[:most] if len(sizes) > most else range(len(sizes))
+    return [int(j) for j in order]
+
+
+def read_features(features: Any, names: tuple[str, ...]) -> list[int]:
     # An array of no dimensions claims to be iterable.
     single = not isinstance(features, Iterable) or getattr(features, "ndim", 1) == 0
     if single or isinstance(features, str):
@@ -142,12 +151,20 @@ def read_rows(result: RidgeResult, X: object, sample_weight: object = None) -> T
 
 
 def per_row(
-    value: Any, name: str, rows: Table, target: int = 0, targets: int = 1
+    value: Any,
+    name: str,
+    n: int,
+    target: Target = ONLY_TARGET,
+    weight: Array | None = None,
+    gaps: bool = False,
 ) -> tuple[HostArray, str]:
-    """One number for each row (`value`, or its column for the target), and its name or ""."""
+    """One number for each row (`value`, or its column for the target), and its name or "".
+
+    It may be NaN where the `weight` is 0, or with `gaps` anywhere.
+    """
     if value is None:
         raise TypeError(f"{name} is None; pass one value for each row of X")
-    table, n = read_table(value, name), rows.values.shape[0]
+    table, (j, targets, _) = read_table(value, name), target
     values = as_array(table.values, name)
     if tuple(values.shape) not in ((n,), (n, targets)):
         columns = f", or a column for each of the {targets} targets" if targets > 1 else ""
@@ -155,11 +172,10 @@ def per_row(
             f"{name} has shape {tuple(values.shape)} but X has {n} rows; "
             f"pass one value for each row{columns}"
         )
-    values = values[:, target] if values.ndim == 2 else values
-    if rows.weight is not None:
-        values = zero_unused(
-            np.asarray(library_of(values).to_host(values), float), host(rows.weight)
-        )
-    require_finite(values, name)
-    label = table.names[target] if table.names else getattr(value, "name", None)
+    values = values[:, j] if values.ndim == 2 else values
+    if weight is not None:
+        values = zero_unused(np.asarray(library_of(values).to_host(values), float), host(weight))
+    if not gaps:
+        require_finite(values, name)
+    label = table.names[j] if table.names else getattr(value, "name", None)
     return host(values), label if isinstance(label, str) else ""

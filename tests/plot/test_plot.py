@@ -1,12 +1,14 @@
 """What the plots draw, against values from dense formulas."""
 
 import importlib
+import re
 import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from artists import band, bars, close, drawn, legend, tick_names
 from scipy import stats
 
 import ridge_xp as rx
@@ -56,28 +58,6 @@ def fold_errors(count):
     return np.array([[error(alpha, rows) for rows in folds] for alpha in SORTED])
 
 
-def drawn(ax, label):
-    (artist,) = (x for x in (*ax.lines, *ax.collections) if x.get_label().startswith(label))
-    return artist
-
-
-def band(artist, x):
-    points = artist.get_paths()[0].vertices
-    return [np.sort(points[points[:, 0] == at, 1])[[0, -1]] for at in x]
-
-
-def bars(artist):
-    return np.array(artist.get_segments())
-
-
-def legend(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
-
-
-def close(actual, expected, tolerance=1e-8):
-    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
-
-
 def test_every_plot_on_every_backend(xp):
     def check(line, expected):
         close(line.get_ydata(), expected, 10 * xp.tolerance)
@@ -93,6 +73,7 @@ def test_every_plot_on_every_backend(xp):
     close(plot.coefficients(fit, target=1).lines[0].get_xdata(), coef[1:], 10 * xp.tolerance)
     ax = plot.predictions(fit, A, B, against=2, target=1)
     check(drawn(ax, "prediction"), (Z @ coef)[np.argsort(X[:, 2])])
+    check(drawn(plot.contributions(fit, A, B, drop="x0", target=1), "base"), Z[:, :2] @ coef[:2])
     ax = plot.residuals(fit, A, B, kind="leverage", sample_weight=xp(np.ones(N)), target=1)
     close(ax.lines[0].get_xdata(), np.diag(Z @ solver(1)), 10 * xp.tolerance)
     check(drawn(plot.variance_by_direction(analysis), "least"), 2 / d)
@@ -126,8 +107,47 @@ def test_many_features_show_the_largest():
     largest = [f"x{j}" for j in np.argsort(-np.abs(coef))]
     assert legend(plot.coefficient_path(rx.path(wide, y, [1]))) == [*largest[:10], "50 more"]
     ax = plot.coefficients(rx.fit(wide, y))
-    assert [label.get_text() for label in ax.get_yticklabels()] == largest[:20]
-    assert "20 largest of 60" in ax.get_ylabel()
+    assert tick_names(ax) == [f"x{j}" for j in np.argsort(-np.abs(coef * wide.std(0)))[:20]]
+    assert "20 of 60" in ax.get_ylabel()
+
+
+def panel():
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({"person": np.arange(400) % 40, "year": np.arange(400) // 100})
+    data["treated"], data["hours"] = 1.0 * (rng.random(400) < 0.03), rng.normal(2e3, 300, 400)
+    return data.assign(wage=5 * rng.normal(size=40)[data["person"]] + rng.normal(size=400))
+
+
+def test_dummies_do_not_push_out_the_treatment():
+    data = panel()
+    model = rx.Ridge.from_formula("wage ~ C(person) + treated + hours + C(year)", data)
+    ax, years = plot.coefficients(model), [f"C(year)[{j}]" for j in range(4)]
+    assert tick_names(ax) == ["treated", "hours", *years]
+    assert ax.get_ylabel() == "not shown: C(person)"
+    assert tick_names(plot.coefficients(model, keep=["C(year)", "hours"])) == [*years, "hours"]
+    assert tick_names(plot.coefficients(model, drop=re.compile("C"))) == ["treated", "hours"]
+    assert len(tick_names(plot.coefficients(model, keep="C(person)"))) == 20
+    assert len(tick_names(plot.coefficients(model, features=range(30)))) == 30
+    assert len(tick_names(plot.coefficients(rx.Ridge.from_formula("wage ~ C(person)", data)))) == 20
+
+    by_hand = pd.get_dummies(data[["person", "treated", "hours"]], columns=["person"])
+    assert {*tick_names(plot.coefficients(rx.fit(by_hand, data["wage"])))[:2]} == {
+        "treated",
+        "hours",
+    }
+    unnamed = rx.fit(by_hand.to_numpy(float), data["wage"], penalty_factor=np.arange(42) > 0)
+    assert tick_names(plot.coefficients(unnamed))[0] == "x0"
+
+
+def test_standardised_effects_do_not_depend_on_units():
+    weight = np.arange(N) % 3
+    spread = np.sqrt(np.diag(np.cov(X.T, fweights=weight, ddof=0)))
+    expected = rx.fit(X / spread, y, 5, sample_weight=weight)
+    fit = rx.fit(X * [1, 1e4, 1e-3, 7] + 9, y, 5, sample_weight=weight, standardize=True)
+    ax = plot.coefficients(fit, standardize=True)
+    close(ax.lines[0].get_xdata(), expected.coefficients)
+    close(bars(ax.collections[0])[:, :, 0], expected.confidence_intervals())
+    assert "per standard deviation" in ax.get_xlabel()
 
 
 def test_selection_shows_the_mean_over_targets():
@@ -186,7 +206,7 @@ def test_prediction_bands(what, noise):
 def test_columns_are_matched_by_name(frame):
     table, targets = frame(dict(zip("abcd", X.T, strict=True))), frame({"u": y, "v": Y[:, 1]})
     fit = rx.fit(table, targets)
-    ax = plot.predictions(fit, table[list("dcba")], targets, against="a", target=1)
+    ax = plot.predictions(fit, table[list("dcba")], targets, against="a", target="v")
     close(drawn(ax, "observed").get_xydata(), np.c_[X[:, 0], Y[:, 1]][np.argsort(X[:, 0])])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("a", "v")
     ax = plot.predictions(rx.fit(X, y), table, against=1)
@@ -276,7 +296,7 @@ def test_names_are_plain_text(parse_math, monkeypatch):
 def test_long_names_are_shortened_only_if_they_stay_distinct():
     def labels(names):
         ax = plot.coefficients(rx.fit(pd.DataFrame(X[:, :2], columns=names), y))
-        return [label.get_text() for label in ax.get_yticklabels()]
+        return tick_names(ax)
 
     assert labels(["a" * 50, "b"]) == ["a" * 15 + "…" + "a" * 14, "b"]
     twins = [f"{'a' * 20}{j}{'a' * 20}" for j in range(2)]
@@ -290,6 +310,7 @@ CALLS = {
     "selection_curve": (rx.select(X, y),),
     "coefficients": (FIT,),
     "predictions": (FIT, X),
+    "contributions": (FIT, X),
     "residuals": (FIT, X, y),
     "variance_by_direction": (ANALYSIS,),
     "bias_variance": (ANALYSIS, BETA[0]),
@@ -320,6 +341,9 @@ BAD = {
     "features names 'z'": lambda: plot.coefficients(FIT, features="z"),
     "features is 0.5; pass a position": lambda: plot.coefficients(FIT, features=[0.5]),
     "features is empty": lambda: plot.coefficients(FIT, features=[]),
+    "features is given with keep": lambda: plot.coefficients(FIT, features=0, keep="x0"),
+    "keep has 'z'": lambda: plot.coefficients(FIT, keep="z"),
+    "standardize is 'yes'": lambda: plot.coefficients(FIT, standardize="yes"),
     "against is 'df'; use": lambda: plot.coefficient_path(PATH, against="df"),
     "against has shape": lambda: plot.predictions(FIT, X, against=y[1:]),
     "method is 'exact'; use": lambda: plot.predictions(FIT, X, method="exact"),

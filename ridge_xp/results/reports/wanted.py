@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
         dropped = set(() if self.drop is None else _matches(self.drop, "drop", names, terms))
         left = [j for j in dict.fromkeys(kept) if j not in dropped]
         if not left and self.is_given:
-            raise ValueError("keep and drop leave no coefficient to show; keep at least one")
+            raise ValueError("keep and drop leave nothing to show; keep at least one name")
         return left
 
 
@@ -57,7 +57,7 @@ def _matches(wanted: Names, argument: str, names: Sequence[str], terms: Terms) -
             members = {name for columns in terms.values() for name in columns}
             known = [*(name for name in names if name not in members), *terms]
             raise ValueError(
-                f"{argument} has {item!r}, which matches no coefficient; pass names such as "
+                f"{argument} has {item!r}, which matches nothing; pass names such as "
                 f"{known[:LISTED]}, or re.compile(pattern) to match part of a name"
             )
         found += own

@@ -1,0 +1,124 @@
+"""The horizontal axis of a plot of rows: numbers or dates, from the argument `against`."""
+
+import datetime
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
+
+from .._backend import HostArray
+from ..inputs.values.frames import index_of
+from ..inputs.values.labels import label_array
+from ..results.result import RidgeResult
+from . import drawing
+from .reading import feature_column, feature_position, per_row
+
+
+class Horizontal(NamedTuple):
+    values: HostArray
+    """(rows,): floats, or dates as `datetime64`, in UTC if there is a `zone`."""
+    label: str = ""
+    zone: datetime.tzinfo | None = None
+
+    @property
+    def is_dates(self) -> bool:
+        return self.values.dtype.kind == "M"
+
+    @property
+    def is_distinct(self) -> bool:
+        return len(np.unique(self.values)) == len(self.values)
+
+    def point(self, value: Any, name: str) -> Any:
+        """One place on this axis. A date may be text, and is by default in the axis's zone."""
+        try:
+            if not self.is_dates:
+                point = np.float64(float(value))
+            elif getattr(value, "tzinfo", None) is not None:
+                point = _instant(value)
+            else:
+                point = np.datetime64(value if isinstance(value, str) else _instant(value), "us")
+                if self.zone is not None:
+                    point = _instant(point.item().replace(tzinfo=self.zone))
+            if np.isfinite(point):
+                return point
+        except (TypeError, ValueError, AttributeError):
+            pass
+        kind = "a date, such as '2024-01-31'" if self.is_dates else "a number"
+        raise ValueError(f"{name} is {value!r}, which is not on the horizontal axis; pass {kind}")
+
+    def style(self, ax: Axes) -> None:
+        if self.is_dates:
+            locator = AutoDateLocator(self.zone, minticks=3, maxticks=9)
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, self.zone))
+        elif (self.values % 1 == 0).all():
+            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        drawing.keep_literal([ax.set_xlabel(*drawing.literal(self.label))])
+
+
+def index_dates(X: object) -> Horizontal | None:
+    """The dates in the index of a pandas frame, if it has one for each row."""
+    index = index_of(X)
+    dates = None if index is None or index.hasnans else _dates(index)
+    return dates if dates is not None and dates.is_distinct else None
+
+
+def read_against(against: Any, fit: RidgeResult, X: Any, n: int) -> Horizontal:
+    """`against` is a column of X, a feature's name or position, or a value for each row."""
+    if not isinstance(against, str | int | np.integer):
+        return read_values(against, n)
+    names, columns = fit.feature_names, getattr(X, "column_names", getattr(X, "columns", ()))
+    if isinstance(against, str) and against not in names and against in columns:
+        return read_values(X[against], n)._replace(label=against)
+    j = feature_position(against, "against", names)
+    return Horizontal(feature_column(fit, X, j), names[j])
+
+
+def read_values(against: Any, n: int) -> Horizontal:
+    """A number or a date for each of n rows."""
+    dates = _dates(against)
+    if dates is None:
+        return Horizontal(*per_row(against, "against", n))
+    if len(dates.values) != n:
+        raise ValueError(f"against has {len(dates.values)} dates for {n} rows; pass one for each")
+    if (missing := np.isnat(dates.values)).any():
+        raise ValueError(f"against is missing at row {missing.argmax()}; give every row a date")
+    return dates
+
+
+def _dates(value: Any) -> Horizontal | None:
+    """`value` as dates, or None if it holds none. A period stands for its start."""
+    values = label_array(value, "against")
+    if values.ndim != 1:
+        return None
+    first = next((x for x in values if x is not None), None)
+    if isinstance(first, str):
+        raise TypeError(
+            f"against holds text such as {str(first)!r}; pass numbers or dates, such as those of "
+            "pandas.to_datetime"
+        )
+    # Polars and Arrow keep the zone in the column's type, and hand over UTC.
+    kind = getattr(value, "dtype", getattr(value, "type", None))
+    zone = getattr(first, "tzinfo", getattr(kind, "time_zone", getattr(kind, "tz", None)))
+    if isinstance(first, datetime.date) or hasattr(first, "to_timestamp"):
+        values = np.array(
+            [np.datetime64("NaT", "us") if x is None or x != x else _instant(x) for x in values]
+        )
+    if values.dtype.kind != "M":
+        return None
+    zone = ZoneInfo(zone) if isinstance(zone, str) else zone
+    name = getattr(value, "name", None)
+    return Horizontal(values.astype("M8[us]"), name if isinstance(name, str) else "", zone)
+
+
+def _instant(date: Any) -> np.datetime64:
+    if hasattr(date, "to_timestamp"):
+        date = date.to_timestamp()
+    if getattr(date, "tzinfo", None) is not None:
+        date = date.astimezone(datetime.UTC).replace(tzinfo=None)
+    if not isinstance(date, datetime.date | np.datetime64):
+        raise TypeError(f"against mixes dates with {date!r}; pass a date for each row")
+    return np.datetime64(date, "us")

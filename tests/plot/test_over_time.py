@@ -1,0 +1,153 @@
+"""Plots along dates: forecasts, contributions and rolling coefficients."""
+
+import datetime
+import importlib
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from artists import band, bars, close, drawn, legend
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ridge_xp as rx
+
+matplotlib = pytest.importorskip("matplotlib", reason="matplotlib is not installed")
+matplotlib.use("agg")
+pyplot = importlib.import_module("matplotlib.pyplot")
+plot = importlib.import_module("ridge_xp.plot")
+
+rng = np.random.default_rng(0)
+N = 40
+DATES = pd.date_range("2024-01-01", periods=N, name="day")
+DAYS = 19723.0 + np.arange(N)  # Since 1970, which is how matplotlib counts.
+X = pd.DataFrame(rng.normal(size=(N, 3)) + 1, DATES, ["a", "b", "c"])
+y = (X @ [2, -1, 0.5] + 10 + rng.normal(size=N)).rename("sales")
+FIT = rx.fit(X, y, 0)
+COEF = np.linalg.lstsq(np.c_[np.ones(N), X], y)[0]
+FITTED = COEF[0] + X.to_numpy() @ COEF[1:]
+SHUFFLE = rng.permutation(N)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def new_axes(size=(6, 4)):
+    return matplotlib.figure.Figure(size, layout="constrained").subplots()
+
+
+TOKYO = DATES[SHUFFLE].tz_localize("Asia/Tokyo")
+KINDS = {
+    "index": (None, 0),
+    "series": (DATES[SHUFFLE].to_series(), 0),
+    "periods": (DATES[SHUFFLE].to_period("D"), 0),
+    "numpy": (DATES[SHUFFLE].to_numpy().astype("M8[D]"), 0),
+    "python": (list(DATES[SHUFFLE].date), 0),
+    "polars": (pl.Series(list(DATES[SHUFFLE].date)), 0),
+    "zone": (TOKYO, -9 / 24),
+    "polars zone": (pl.from_pandas(TOKYO), -9 / 24),
+    "arrow zone": (pa.chunked_array([TOKYO]), -9 / 24),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_forecast_over_dates(kind):
+    (against, shift), known = KINDS[kind], y.where(np.arange(N) < 35)
+    rows, x = (X.iloc[SHUFFLE], known.iloc[SHUFFLE]), DAYS + shift
+    ax = plot.predictions(FIT, *rows, against=against, forecast_from="2024-01-31", ax=new_axes())
+    close(drawn(ax, "prediction").get_xydata(), np.c_[x, FITTED][:30])
+    close(drawn(ax, "forecast").get_xydata(), np.c_[x, FITTED][29:])
+    close(drawn(ax, "observed").get_xydata(), np.c_[x, known])
+    close(band(drawn(ax, "95% interval for a new"), x[30:]), FIT.predict_interval(X)[30:])
+    assert ax.get_ylabel() == "sales"
+    assert ax.xaxis.get_major_formatter().format_data_short(x[0]) == "2024-01-01 00:00:00"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [DATES[30], datetime.date(2024, 1, 31), np.datetime64("2024-01-31"), DATES[30].to_period("D")],
+)
+def test_dates_in_a_column_of_a_formulas_data(start):
+    data = pl.from_pandas(X.assign(sales=y).reset_index())
+    model = rx.Ridge.from_formula("sales ~ a + b + c", data, alpha=0)
+    ax = plot.predictions(model, data, against="day", forecast_from=start, ax=new_axes())
+    close(drawn(ax, "forecast").get_xydata(), np.c_[DAYS, FITTED][29:])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("day", "sales")
+
+
+def test_a_forecast_over_years_and_a_panel():
+    ax = plot.predictions(FIT, X, against=1990 + np.arange(N), forecast_from=1990)
+    close(drawn(ax, "forecast").get_ydata(), FITTED)
+    assert "prediction" not in legend(ax)
+    # No line can join rows that share a date.
+    ax = plot.predictions(FIT, X, against=DATES[np.arange(N) // 2])
+    close(bars(drawn(ax, "95% interval for a new"))[:, :, 1], FIT.predict_interval(X))
+
+
+@pytest.mark.parametrize("size", [None, (3.5, 2.5), (12, 3)])
+@pytest.mark.parametrize("name", ["predictions", "contributions"])
+def test_the_legend_is_off_the_data(name, size):
+    ax = getattr(plot, name)(FIT, X, y, ax=size and new_axes(size))
+    ax.set_title("A title")
+    ax.figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    paths = [line.get_path() for line in ax.lines] + [x.get_paths()[0] for x in ax.collections]
+    points = ax.transData.transform(np.concatenate([path.vertices for path in paths]))
+    assert box.y0 > points[:, 1].max() or box.x0 > points[:, 0].max()
+    assert ax.figure.bbox.contains(box.x1, box.y1)
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 10**6), st.integers(1, 12), st.booleans())
+def test_contributions_stack_up_to_the_prediction(seed, p, center):
+    rng = np.random.default_rng(seed)
+    A, b = rng.integers(-1, 4, (N, p)), rng.standard_t(2, N)
+    fit = rx.fit(A, b)
+    parts = (A - center * A.mean(axis=0)) * fit.coefficients
+    ax = plot.contributions(fit, A, center=center, ax=new_axes())
+    heights = np.array([np.diff(band(area, range(N)))[:, 0] for area in ax.collections])
+    signed, base = heights[::2] - heights[1::2], drawn(ax, "baseline").get_ydata()
+    close(base + signed.sum(axis=0), fit.predict(A))
+    close(base, b.mean() if center else fit.intercept)
+    named = np.sort(np.argsort(-np.abs(parts).sum(axis=0))[:7])
+    close(signed[:7], parts.T[named])
+    assert legend(ax)[:-2][::-1] == [f"x{j}" for j in named] + [f"{p - 7} more"] * (p > 7)
+
+
+def test_contributions_by_parts_with_the_rest_in_the_baseline():
+    by = {"media": ["a", "c"], "_price": ["b"]}
+    ax = plot.contributions(FIT, X.iloc[SHUFFLE], y.iloc[SHUFFLE], by=by, keep="media")
+    close(drawn(ax, "baseline").get_xydata(), np.c_[DAYS, COEF[0] + COEF[2] * X["b"]])
+    close(drawn(ax, "observed").get_ydata(), y)
+    assert legend(ax) == ["media", "prediction", "observed", "baseline"]
+    assert legend(plot.contributions(FIT, X, by=by))[:2] == ["_price", "media"]
+
+
+BAD = {
+    "against holds text such as '2024-01-01'.*to_datetime": lambda: plot.predictions(
+        FIT, X, against=DATES.astype(str)
+    ),
+    "against has 39 dates for 40 rows": lambda: plot.predictions(FIT, X, against=DATES[1:]),
+    "against is missing at row 0": lambda: plot.predictions(FIT, X, against=[None, *DATES[1:]]),
+    "against mixes dates with 3": lambda: plot.predictions(FIT, X, against=[*DATES[1:], 3]),
+    "forecast_from needs an axis": lambda: plot.predictions(FIT, X.to_numpy(), forecast_from=3),
+    "forecast_from is 30.*pass a date": lambda: plot.predictions(FIT, X, forecast_from=30),
+    "forecast_from is 'soon'": lambda: plot.predictions(FIT, X, forecast_from="soon"),
+    "forecast_from is .*pass a number": lambda: plot.predictions(
+        FIT, X, against="a", forecast_from=DATES[3]
+    ),
+    "same value for several rows": lambda: plot.contributions(FIT, X, against=np.arange(N) // 2),
+    "keep has 'z'": lambda: plot.contributions(FIT, X, keep="z"),
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_bad_input_leaves_no_figure(message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        BAD[message]()
+    assert not pyplot.get_fignums()
