@@ -25,7 +25,7 @@ class Horizontal(NamedTuple):
 
     @property
     def is_dates(self) -> bool:
-        return self.values.dtype.kind == "M"
+        return np.issubdtype(self.values.dtype, np.datetime64)
 
     @property
     def is_distinct(self) -> bool:
@@ -34,29 +34,23 @@ class Horizontal(NamedTuple):
     def point(self, value: Any, name: str) -> Any:
         """One place on this axis. A date may be text, and is by default in the axis's zone."""
         try:
-            if not self.is_dates:
-                point = np.float64(float(value))
-            elif getattr(value, "tzinfo", None) is not None:
-                point = _instant(value)
-            else:
-                point = np.datetime64(value if isinstance(value, str) else _instant(value), "us")
-                if self.zone is not None:
-                    point = _instant(point.item().replace(tzinfo=self.zone))
+            point = _instant(value, self.zone) if self.is_dates else float(value)
             if np.isfinite(point):
                 return point
-        except (TypeError, ValueError, AttributeError):
+        except (AttributeError, TypeError, ValueError):
             pass
         kind = "a date, such as '2024-01-31'" if self.is_dates else "a number"
         raise ValueError(f"{name} is {value!r}, which is not on the horizontal axis; pass {kind}")
 
-    def style(self, ax: Axes) -> None:
+    def label_axes(self, ax: Axes, ylabel: str) -> None:
         if self.is_dates:
-            locator = AutoDateLocator(self.zone, minticks=3, maxticks=9)
+            locator = AutoDateLocator(self.zone, minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_locator(locator)
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, self.zone))
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, self.zone))  # type: ignore[no-untyped-call]
         elif (self.values % 1 == 0).all():
             ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-        drawing.keep_literal([ax.set_xlabel(*drawing.literal(self.label))])
+        xlabel, ylabel = drawing.literal(self.label, ylabel)
+        drawing.keep_literal([ax.set_xlabel(xlabel), ax.set_ylabel(ylabel)])
 
 
 def index_dates(X: object) -> Horizontal | None:
@@ -114,11 +108,15 @@ def _dates(value: Any) -> Horizontal | None:
     return Horizontal(values.astype("M8[us]"), name if isinstance(name, str) else "", zone)
 
 
-def _instant(date: Any) -> np.datetime64:
+def _instant(date: Any, zone: datetime.tzinfo | None = None) -> np.datetime64:
+    """A date of any type, in UTC if it has a time zone, or is taken to be in `zone`."""
     if hasattr(date, "to_timestamp"):
         date = date.to_timestamp()
-    if getattr(date, "tzinfo", None) is not None:
-        date = date.astimezone(datetime.UTC).replace(tzinfo=None)
-    if not isinstance(date, datetime.date | np.datetime64):
+    if not isinstance(date, str | datetime.date | np.datetime64):
         raise TypeError(f"against mixes dates with {date!r}; pass a date for each row")
-    return np.datetime64(date, "us")
+    if zone is not None and getattr(date, "tzinfo", None) is None:
+        date = np.array(date, "M8[us]").item().replace(tzinfo=zone)
+    if isinstance(date, datetime.datetime) and date.tzinfo is not None:
+        date = date.astimezone(datetime.UTC).replace(tzinfo=None)
+    instant: np.datetime64 = np.array(date, "M8[us]").flat[0]
+    return instant

@@ -93,7 +93,7 @@ def _most_telling(fit: RidgeResult, wanted: Wanted, effects: HostArray) -> tuple
     """
     names, terms = fit.feature_names, term_members(fit)
     shown = wanted.positions(names, terms)
-    count, notes = len(shown), []
+    count, notes = len(shown), list[str]()
     for term, members in sorted(terms.items(), key=lambda item: -len(item[1])):
         if len(shown) <= MOST_SHOWN or len(members) <= LARGE_SET or wanted.keep is not None:
             break

@@ -74,9 +74,8 @@ def contributions(
     lines = ax.plot(x, predicted, "k", marker=drawing.marker(n), linewidth=1.2, label="prediction")
     if observed is not None:
         lines.append(drawing.observed(ax, x, observed[order]))
-    lines += ax.plot(x, base, label="baseline", **drawing.GUIDE | {"color": "k"})
-    axis.style(ax)
-    drawing.keep_literal([ax.set_ylabel(*drawing.literal(name or chosen.name or "y"))])
+    lines += ax.plot(x, base, "k--", linewidth=0.8, label="baseline")
+    axis.label_axes(ax, name or chosen.name or "y")
     drawing.legend_clear(ax, [*areas[::-1], *lines], beside=own_figure)
     return ax
 

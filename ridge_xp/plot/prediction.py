@@ -97,8 +97,7 @@ def predictions(
         ax.axvline(start, **drawing.GUIDE)
     if observed is not None:
         drawing.observed(ax, x, observed[order])
-    axis.style(ax)
-    drawing.keep_literal([ax.set_ylabel(*drawing.literal(name or chosen.name or "y"))])
+    axis.label_axes(ax, name or chosen.name or "y")
     drawing.legend_clear(ax)
     return ax
 

@@ -99,7 +99,7 @@ def table(
 def _read_style(labels: object, stars: object, decimals: int | None) -> Style:
     if not isinstance(labels, Mapping | None):
         raise TypeError(f"labels is a {type(labels).__name__}; pass a dict from name to text")
-    levels = list(stars) if isinstance(stars, Iterable) else [None]
+    levels = list(stars) if isinstance(stars, Iterable) else [1]
     if not all(isinstance(x, Real) and 0 < float(x) < 1 for x in levels):
         raise ValueError(f"stars is {stars!r}; pass levels such as (0.1, 0.05, 0.01), or ()")
     if decimals is not None and not (isinstance(decimals, Integral) and 0 <= decimals <= 17):
@@ -120,8 +120,9 @@ def _fits(models: object) -> Iterator[_Fit]:
     if isinstance(models, Mapping):
         named = ((str(heading), model) for heading, model in models.items())
     else:
-        several = isinstance(models, Iterable) and not isinstance(models, RidgeResult)
-        named = (("", model) for model in (models if several else [models]))
+        if isinstance(models, RidgeResult) or not isinstance(models, Iterable):
+            models = [models]
+        named = (("", model) for model in models)
     for heading, model in named:
         result = result_of(model)
         if not isinstance(result, RidgeResult):

@@ -111,6 +111,11 @@ def test_what_cannot_be_tested_has_no_stars_and_a_reason():
     assert "*" not in wide
 
 
+def test_an_exact_fit_shows_no_rounding_noise():
+    rows = read(rx.table(rx.fit(X, 2 * X["a"], 0)))
+    assert (rows["a"], rows["b"]) == ([["2.000***"], ["(0.000)"]], [["0.000"], ["(0.000)"]])
+
+
 def test_every_kind_of_model_and_each_target_and_alpha(tmp_path):
     both = pd.DataFrame({"u": y, "v": -2 * y})
     rx.save(FIT, tmp_path / "fit.npz")

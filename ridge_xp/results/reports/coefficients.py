@@ -106,7 +106,8 @@ def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: st
     parts = [term_columns(own, tail, Tests.of(own, method)) for own in result._groups()]
     columns = parts[0]
     if len(parts) > 1:
-        columns = {key: join([x[key] for x in parts], result._layout.members, 1) for key in columns}
+        members = result._layout.members
+        columns = {key: np.asarray(join([x[key] for x in parts], members, 1)) for key in columns}
     shape = columns["coefficient"].shape
     keys = {"term": np.array(term_names(result))}
     if header.has_targets:

@@ -56,7 +56,8 @@ def fit_columns(result: Fitted, kept: list[str], method: MethodName, style: Styl
     )
 
     def written(values: HostArray, j: int) -> str:
-        return _rounded(values[j], error[j] if error[j] > 0 else abs(ridge[j]), style.decimals)
+        scale = abs(ridge[j] if np.isnan(p[j]) else error[j] or estimate[j])
+        return _rounded(values[j], scale, style.decimals)
 
     # One column serves if no digit would tell the two apart.
     apart = any(written(ridge, j) != written(estimate, j) for j in own if not np.isnan(p[j]))
@@ -110,7 +111,7 @@ def _rounded(value: float, scale: float, decimals: int | None) -> str:
     if decimals is None:
         power = math.floor(math.log10(scale)) if 0 < scale < math.inf else 0
         decimals = max(min(3, 3 - power), 1 - power, 0)
-        if value and (decimals > MOST_DIGITS or abs(value) >= 10**MOST_DIGITS):
-            digits = math.floor(math.log10(abs(value))) - power + 2
+        if decimals > MOST_DIGITS or abs(value) >= 10**MOST_DIGITS:
+            digits = math.floor(math.log10(abs(value) or scale)) - power + 2
             return f"{value:.{min(max(digits, 2), MOST_DIGITS)}e}"
     return f"{value:z,.{decimals}f}"
