@@ -7,10 +7,11 @@ from typing import ClassVar, NamedTuple
 
 from ..._backend import Array, library_of, tree_map
 from ..accuracy import safe_divisor
+from ..effects.dummies import Dummies
 from ..factorization.factorization import Factorization, Statistics
 from ..factorization.projected import Shrinkage
 from ..factorization.training import TrainingRows
-from ..passes.rows import Source
+from ..passes.rows import Rows, Source
 from ..passes.tiles import map_tiles
 from . import two_way
 
@@ -90,6 +91,8 @@ class Covariance:
     name: ClassVar[str] = "classic"
     needs_rows: ClassVar[bool] = False
     """Whether M takes a pass over the rows, and so must be computed during the fit."""
+    uses_leverage: ClassVar[bool] = False
+    """Whether M depends on the leverage of each row."""
 
     working_matrices: ClassVar[int] = 11
     """How many (r, r) matrices its pass over tall rows holds besides M, as measured."""
@@ -106,6 +109,12 @@ class Covariance:
     def label(self) -> str:
         """How the summary describes it."""
         return self.name
+
+    def absorbing(self, dummies: Dummies, rows: Rows) -> "Covariance":
+        """The same assumption, for a fit to these rows with fixed effects."""
+        if self.uses_leverage:
+            dummies.require_factorable(f"cov_type={self.name!r}", "use 'HC1' or 'CR1'")
+        return self
 
     def sandwich(
         self, rows: TrainingRows, factorization: Factorization, alpha: Array

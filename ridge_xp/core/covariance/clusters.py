@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy as np
+
 from ..._backend import Array, library_of
+from ..effects.dummies import Dummies
+from ..effects.levels import is_nested, singletons
 from ..factorization.factorization import Statistics
 from ..factorization.training import TrainingRows
+from ..passes.rows import Rows
 from .base import Meat, ResidualCovariance, Tile, outer_sum, per_df
 from .totals import Clusters, Span, row_scores, sum_spans
 
@@ -20,13 +25,39 @@ class CR1(ResidualCovariance):
     name = "CR1"
     working_matrices = 4
     ways: Ways
+    n_singletons: int = 0
+    """Rows that fixed effects of their own fit. Neither n nor C counts them."""
+    n_nested: int = 0
+    """Fixed effects within clusters, which `df_residual` gets back."""
 
     @property
     def label(self) -> str:
         return described("CR1", self.ways, "clusters")
 
+    def absorbing(self, dummies: Dummies, rows: Rows) -> "CR1":
+        sets, ways, alone = dummies.used_sets, self.ways, singletons(dummies.used_sets)
+        clusters = [way.of_rows(rows)[dummies.used] for way in ways]
+        levels, count = [np.count_nonzero(x) for x in dummies.totals], int(alone.sum())
+        if count:
+            sets, clusters = ([x[~alone] for x in each] for each in (sets, clusters))
+            levels = [np.count_nonzero(np.bincount(x)) for x in sets]
+            used = [np.bincount(x, minlength=len(y.sizes)) > 0 for x, y in zip(clusters, ways)]  # noqa: B905
+            if min(x.sum() for x in used) < 2:
+                raise ValueError(
+                    "fewer than two clusters are left without the rows that are alone in a level "
+                    "of absorb; absorb a set that has several rows in each level"
+                )
+            ways = tuple(y._replace(used=rows.library.constant(x)) for x, y in zip(used, ways))  # noqa: B905
+        counted = 1 + sum(
+            size - 1
+            for codes, size in zip(sets, levels, strict=True)
+            if not any(is_nested(codes, own) for own in clusters[:2])
+        )
+        return CR1(ways, count, max(int(dummies.rank - count - counted), 0))
+
     def correction(self, n: Array, fit: Statistics) -> Array:
-        return per_df(n - 1, fit)
+        fit = fit._replace(df_residual=fit.df_residual + self.n_nested)
+        return per_df(n - self.n_singletons - 1, fit)
 
     def df(self) -> Array:
         xp = library_of(self.ways[0].used).xp

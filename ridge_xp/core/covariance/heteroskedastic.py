@@ -1,10 +1,15 @@
 """White's covariances, for independent errors of unknown variances: `M = Σ ωᵢ φᵢφᵢ'`."""
 
+from dataclasses import dataclass
+
 from ..._backend import Array, library_of
 from ..accuracy import safe_sqrt
+from ..effects.dummies import Dummies
+from ..effects.levels import singletons
 from ..factorization.factorization import Statistics
 from ..factorization.projected import ProjectedRows, Resolution
 from ..factorization.training import TrainingRows
+from ..passes.rows import Rows
 from .base import Meat, ResidualCovariance, Tile, outer_sum, per_df
 
 
@@ -26,19 +31,26 @@ def _plain_term(rows: ProjectedRows, tile: Tile) -> Array:
     return outer_sum(scores(rows, rows.residuals(tile.shrinkage)))
 
 
+@dataclass(frozen=True, eq=False)
 class HC1(HC0):
     """`ωᵢ = eᵢ² n / df_residual`"""
 
     name = "HC1"
+    n_singletons: int = 0
+    """Rows that fixed effects of their own fit, which n does not count."""
+
+    def absorbing(self, dummies: Dummies, rows: Rows) -> "HC1":
+        return HC1(int(singletons(dummies.used_sets).sum()))
 
     def correction(self, n: Array, fit: Statistics) -> Array:
-        return per_df(n, fit)
+        return per_df(n - self.n_singletons, fit)
 
 
 class HC3(ResidualCovariance):
     """`ωᵢ = eᵢ² / (1 − hᵢ)²`. A row of leverage 1 has no residual, so it gets the mean variance."""
 
     name = "HC3"
+    uses_leverage = True
 
     @staticmethod
     def divisors(rows: ProjectedRows, tile: Tile, resolution: Resolution) -> tuple[Array, Array]:
@@ -50,7 +62,7 @@ class HC3(ResidualCovariance):
         factor = (
             None if outlying is None else rows.source.library.call(_divided_scores, outlying, *args)
         )
-        if rows.source.indexable and rows.source.indexable.is_wide:
+        if rows.all_outlying:
             return Meat(None, factor)
         return Meat(rows.sum(_divided_term, *args, size=tile.block_rows(rows)), factor)
 

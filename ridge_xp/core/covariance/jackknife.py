@@ -10,13 +10,15 @@ of the series for the second, whose relative error is below `h_g²`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._backend import Array, DType, compiled, library_of, load
 from ..accuracy import pseudo_reciprocal, safe_divisor
+from ..effects.dummies import Dummies
+from ..effects.levels import is_nested
 from ..factorization.factorization import Factorization
 from ..factorization.points import mean_coordinates
 from ..factorization.projected import ProjectedRows, Shrinkage
@@ -24,6 +26,7 @@ from ..factorization.training import TrainingRows
 from ..passes.blocks import map_rows
 from ..passes.rows import Rows
 from ..passes.tiles import map_tiles
+from .absorbed import reduce_with_effects
 from .base import Covariance, Meat, Sandwich, outer_sum, score_rows, split_zero, with_zero
 from .clusters import Ways, described, joined
 from .reduced import ALONE, Reduced, reduce_clusters
@@ -71,10 +74,20 @@ class Jackknife(Covariance):
     needs_rows = True
     working_matrices = 15
     ways: Ways
+    crossing: tuple[Dummies | None, ...] = (None, None, None)
+    """For each way, the fixed effects if some must be fitted again without each cluster."""
 
     @property
     def label(self) -> str:
         return described("cluster jackknife", self.ways, "clusters")
+
+    def absorbing(self, dummies: Dummies, rows: Rows) -> "Jackknife":
+        each = (way.of_rows(rows)[dummies.used] for way in self.ways)
+        nested = [all(is_nested(x, clusters) for x in dummies.used_sets) for clusters in each]
+        if not all(nested):
+            cure = "use cov_type='CR1', or 'HAC' with max_lag"
+            dummies.require_factorable(f"cov_type={self.name!r}", cure)
+        return replace(self, crossing=tuple(None if x else dummies for x in nested))
 
     def df(self, concentration: Array) -> Array:
         xp = library_of(concentration).xp
@@ -87,7 +100,10 @@ class Jackknife(Covariance):
         inputs = (with_zero(alpha), spectrum.coordinates, spectrum.eigenvalues)
         xp, alpha = library.xp, library.forbid_gradient(inputs, NO_GRADIENT)[0]
         fits, random = _Fits.of(factorization, alpha), np.random.default_rng(0)
-        sums = [_one_way(rows.plain(), way, fits, random) for way in self.ways]
+        sums = [
+            _one_way(rows.plain(), way, dummies, fits, random)
+            for way, dummies in zip(self.ways, self.crossing, strict=False)
+        ]
         scales = [(way.n_used - 1) / way.n_used for way in self.ways]
         meat = joined([own.meat.scaled(scale) for own, scale in zip(sums, scales, strict=True)])
         probes = xp.sum(xp.stack([own.unsupported for own in sums]), axis=0)
@@ -146,19 +162,27 @@ def _unit_rows(vectors: Array) -> Array:
 
 
 def _one_way(
-    rows: TrainingRows, clusters: Clusters, fits: _Fits, random: np.random.Generator
+    rows: TrainingRows,
+    clusters: Clusters,
+    dummies: Dummies | None,
+    fits: _Fits,
+    random: np.random.Generator,
 ) -> _Sums:
     library, spectrum, own = library_of(fits.alpha), fits.factorization.spectrum, rows.source
     count, r = len(clusters.sizes), spectrum.present.shape[0]
     total, chosen = None, clusters.used > 0
-    if count > MOST_EXACT and own.size > own.n_features:
+    if dummies is None and count > MOST_EXACT and own.size > own.n_features:
         total, chosen = _low_leverage(rows, clusters, fits)
         count = min(count, int(r / LOW_LEVERAGE) + 1)
-    for reduced in reduce_clusters(rows, clusters, chosen, count, spectrum):
+    for reduced, phi in (
+        ((x, x.phi) for x in reduce_clusters(rows, clusters, chosen, count, spectrum))
+        if dummies is None
+        else reduce_with_effects(rows, clusters, dummies, spectrum)
+    ):
         weights = library.asarray(
             random.normal(size=(PROBES, *reduced.phi.shape[:2])), library.max_float
         )
-        part = _exact(reduced, fits, weights)
+        part = _exact(reduced, phi, fits, weights)
         total = part if total is None else total.plus(part)
     assert total is not None
     return total
@@ -167,7 +191,8 @@ def _one_way(
 # Exact terms
 
 
-def _exact(reduced: Reduced, fits: _Fits, weights: Array) -> _Sums:
+def _exact(reduced: Reduced, phi: Array, fits: _Fits, weights: Array) -> _Sums:
+    """`phi` holds rows whose products are each cluster's `Φ_g'Φ_g`."""
     library, (length, m, r) = library_of(reduced), reduced.phi.shape
     xp, k, shared = library.xp, reduced.residual.shape[2], fits.alpha.shape[1] == 1
     # The terms of clusters with an outlier are too large to be squared.
@@ -179,8 +204,8 @@ def _exact(reduced: Reduced, fits: _Fits, weights: Array) -> _Sums:
         return _exact_meat(own, shrinkage, large, held)
 
     most = library.tile_elements // (length * r * (m + k if shared else m))
-    size = library.block_rows(length * m + r)
-    parts = [map_rows(_concentration, Rows(x), reduced.phi, size=size) for x in fits[2:]]
+    size = library.block_rows(length * phi.shape[1] + r)
+    parts = [map_rows(_concentration, Rows(x), phi, size=size) for x in fits[2:]]
     null = xp.reshape(weights * library.promote(reduced.annihilator <= 0), (PROBES, -1))
     return _Sums(
         fits.in_tiles(tile, library.max_float, most, split=not shared),

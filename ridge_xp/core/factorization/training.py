@@ -34,6 +34,7 @@ class TrainingRows(ABC):
     resolution: Resolution
     outlying: ProjectedRows | None
     """The rows of leverage near 1, which the blocks mark. It is absent if there are none."""
+    all_outlying = False
 
     @staticmethod
     def runner(
@@ -41,7 +42,7 @@ class TrainingRows(ABC):
     ) -> Callable[[Callable[["TrainingRows"], T]], T]:
         """A function that runs any work on these rows, with every leverage accurate."""
         rows = source.indexable
-        if rows is None or not rows.is_wide:
+        if rows is None or not rows.is_wide or factorization.moments.absorbed is not None:
             return _TallRunner(source, factorization, intercept)
         wide = _HeldRows.wide(rows, factorization)
         return lambda work: work(wide)
@@ -196,6 +197,8 @@ class _TallRunner:
         dtype = moments.centre.origin.dtype
         projection = Projection.of(moments, load(factorization.directions()), dtype, source.size)
         coordinates, penalised, bound = _working_arrays(factorization, dtype)
+        if moments.absorbed is not None:
+            bound = bound - math.inf  # Without some rows, the others would be transformed anew.
         interpolates = None if library.known(spectrum.df > 0) else spectrum.df <= 0
         self.plain = Projector(projection, moments.centre, coordinates, bound, interpolates)
         self.resolution = Resolution(penalised, promised_error(library.eps(dtype)), 0.0)
@@ -245,6 +248,7 @@ class _HeldRows(TrainingRows):
     """Rows whose coordinates are in memory. All count as outlying."""
 
     outlying: ProjectedRows
+    all_outlying = True
 
     def __init__(self, source: Source, rows: ProjectedRows, resolution: Resolution) -> None:
         self.source, self.outlying, self.resolution = source, rows, resolution

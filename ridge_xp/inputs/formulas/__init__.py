@@ -5,6 +5,6 @@ evaluated here, from a list of operations that act on each row alone, and never 
 """
 
 from .columns import column_or, names_columns
-from .formula import Formula, read_formula
+from .formula import Formula, Unseen, read_formula
 
-__all__ = ["Formula", "column_or", "names_columns", "read_formula"]
+__all__ = ["Formula", "Unseen", "column_or", "names_columns", "read_formula"]

@@ -6,6 +6,9 @@ import numpy as np
 
 from ..._backend import HostArray
 
+MOST_NAMES = 8
+"""A longer list of strings holds labels, not the names of columns."""
+
 
 def as_frame(data: Any) -> Any:
     """A narwhals frame."""
@@ -22,22 +25,55 @@ def as_frame(data: Any) -> Any:
     return frame
 
 
-def names_columns(value: Any, name: str) -> bool:
-    """Whether per-row data is a column's name, or two names for two-way clusters."""
-    pair = name == "clusters" and isinstance(value, list | tuple) and len(value) == 2
-    return all(isinstance(x, str) for x in (value if pair else [value]))
+def names_columns(value: Any, name: str, data: Any) -> bool:
+    """Whether per-row data is a column's name, or a few names for `clusters` or `absorb`."""
+    if name not in ("clusters", "absorb") or not isinstance(value, list | tuple):
+        return isinstance(value, str)
+    if not 0 < len(value) <= MOST_NAMES or not all(isinstance(x, str) for x in value):
+        return False
+    frame = as_frame(data)
+    return len(value) != len(frame) or set(value) <= set(frame.columns)
 
 
 def column_or(value: Any, name: str, data: Any) -> Any:
     """Per-row data, which a string names as a column."""
-    if not names_columns(value, name):
+    if not names_columns(value, name, data):
         return value
     if not isinstance(value, str):
+        if name == "clusters" and len(value) > 2:
+            raise ValueError(
+                f"clusters names {len(value)} columns, {list(value)}, but errors can be clustered "
+                "in at most two ways; name one or two"
+            )
         return [column_or(x, name, data) for x in value]
     frame = as_frame(data)
     if value not in frame.columns:
         raise ValueError(f"{name} is {value!r}, which is not a column of data; check the name")
     return frame.get_column(value).to_native()
+
+
+def combined_labels(names: list[str], data: Any) -> Any:
+    """The labels of one column, or a tuple for each row from several. None marks a missing one."""
+    import pandas as pd
+
+    frame = as_frame(data)
+    labels = {str(label): label for label in frame.columns}
+    for name in names:
+        if name not in labels:
+            raise ValueError(
+                f"the model absorbs {name!r}, which is not a column of the data; add it"
+            )
+    if len(names) == 1:
+        return frame.get_column(labels[names[0]]).to_native()
+    columns = [_series(frame.get_column(labels[name])) for name in names]
+    codes = np.zeros(len(frame), np.intp)
+    for column in columns:
+        own, distinct = column.factorize(use_na_sentinel=False)
+        codes = pd.factorize(codes * len(distinct) + own)[0]
+    first = np.unique(codes, return_index=True)[1]
+    cells = np.fromiter(zip(*(x.iloc[first] for x in columns), strict=True), object, len(first))
+    cells[np.any([x.iloc[first].isna() for x in columns], axis=0)] = None
+    return cells[codes]
 
 
 def read_column(frame: Any, label: Any, name: str) -> Any:

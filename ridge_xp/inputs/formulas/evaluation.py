@@ -27,6 +27,8 @@ class Learnt:
     """Its other levels: those that a categorical declared, or that only rows of weight 0 had."""
     orders: dict[str, list[Level]] = field(default_factory=dict)
     """All the declared levels of each ordered column that is in an inequality."""
+    averaged: list[str] = field(default_factory=list)
+    """The categorical factors for which a level that the fit never saw is the average level."""
     legacy: bool = False
     """Whether release 0.1.0 fitted it, whose arithmetic left booleans as they were, and which
     had neither codings nor constraints."""

@@ -1,21 +1,23 @@
 """A fitted formula, and X and y for a frame under it."""
 
-from dataclasses import dataclass, field
-from itertools import accumulate
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain, pairwise
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ..._backend import NUMPY, HostArray, find_library
+from ..._backend import NUMPY, HostArray, Indices, find_library
 from ..rows.data import require_weight
 from ..values.arrays import as_array
 from ..values.frames import Table, read_table
 from ..values.header import Term
-from .columns import as_frame, complete_rows
+from .columns import as_frame, combined_labels, complete_rows, names_columns
 from .evaluation import Learnt, Scope
 from .matrix import Block, side_by_side, term_blocks
 from .terms import Terms, columns_of, read_terms
 
+Unseen: TypeAlias = Literal["raise", "mean"]
 NO_FEATURE = "(none)"
 """The name of the column of zeros that is X for `y ~ 1`, since a fit needs a column."""
 
@@ -33,6 +35,19 @@ class Formula(Learnt):
     """The number of columns of each term. It is empty if `legacy`."""
     fit_intercept: bool = True
     """The estimator's option, which can remove the intercept from the margins of the terms."""
+    absorbed: list[list[str]] = field(default_factory=list)
+    """For each set of fixed effects, the columns whose combinations are its levels."""
+
+    def labels(self, data: Any, given: Any = None) -> Any:
+        """`absorb` for a raw frame: the formula's columns, unless labels are `given`."""
+        if not self.absorbed or isinstance(data, Table) or find_library(data) is not None:
+            return given
+        if given is not None:
+            raise ValueError(
+                f"absorb is given, but the formula {self.text!r} reads its fixed effects from "
+                "columns of the data; drop absorb"
+            )
+        return {":".join(names): combined_labels(names, data) for names in self.absorbed}
 
     def design(self, data: Any, weight: Any = None, fitting: bool = False) -> Any:
         """The columns for a raw frame. An array is taken to be those columns already.
@@ -66,6 +81,17 @@ class Formula(Learnt):
             )
         return response
 
+    def averaging(self, free: Indices) -> "Formula":
+        """One that averages over the levels of each category that has no `free` column."""
+        edges = pairwise(accumulate(self.widths, initial=0))
+        unpenalised = {
+            text
+            for term, (start, stop) in zip(self.terms, edges, strict=True)
+            if np.any((free >= start) & (free < stop))
+            for text, _ in term
+        }
+        return replace(self, averaged=[text for text in self.levels if text not in unpenalised])
+
     def _finds_response(self, data: Any) -> bool:
         if not self.response or isinstance(data, Table) or find_library(data) is not None:
             return False
@@ -73,15 +99,31 @@ class Formula(Learnt):
 
 
 def read_formula(
-    text: str, data: Any, y: Any = None, weight: Any = None, fit_intercept: bool = True
+    text: str,
+    data: Any,
+    y: Any = None,
+    weight: Any = None,
+    fit_intercept: bool = True,
+    rows: Mapping[str, Any] | None = None,
 ) -> tuple[Formula, Table, Any]:
-    """The formula fitted to `data`, then X and y."""
+    """The formula fitted to `data`, then X and y.
+
+    `rows` is the per-row data as the user gave it. The columns that it names are left out of `.`.
+    """
     data = as_frame(data)
     columns = [str(label) for label in data.columns]
-    response, terms, intercept = read_terms(text, columns)
+    named = {
+        key: [x] if isinstance(x, str) else list(x)
+        for key, x in (rows or {}).items()
+        if names_columns(x, key, data)
+    }
+    response, terms, intercept, absorbed = read_terms(text, columns, [*chain(*named.values())])
+    absorbed += [[name] for name in named.get("absorb", ())]
+    if absorbed or (rows or {}).get("absorb") is not None:
+        intercept = fit_intercept = True  # The effects span the constant.
     if y is not None and not columns_of(response) <= set(columns):
         response = []
-    formula = Formula(text, response, terms, intercept, fit_intercept=fit_intercept)
+    formula = Formula(text, response, terms, intercept, [], fit_intercept, absorbed)
     if len(data) == 0:
         raise ValueError("the data has no rows for the formula to learn from; pass at least one")
     X = _design(formula, data, weight, True, learning=True)

@@ -61,8 +61,13 @@ def _sort_key(value: Any) -> tuple[str, Any]:
     return type(value).__name__, value if ordered else str(value)
 
 
-def positions(column: Any, levels: list[Level], name: str, by_text: bool = False) -> HostArray:
-    """(n,): where each value is in `levels`. With `by_text`, the number 1 may match "1"."""
+def positions(
+    column: Any, levels: list[Level], name: str, by_text: bool = False, lenient: bool = False
+) -> HostArray:
+    """(n,): where each value is in `levels`. With `by_text`, the number 1 may match "1".
+
+    If `lenient`, a value that is not there gets their number.
+    """
     require_present(column, name)
     codes, distinct = column.factorize()
     values = [as_level(x) for x in distinct]
@@ -72,12 +77,15 @@ def positions(column: Any, levels: list[Level], name: str, by_text: bool = False
         near = {_instant(level): j for level, j in place.items()}
         others = (near.get(_instant(x)) for x in (_texts(distinct) if by_text else values))
         found = [other if j is None else j for j, other in zip(found, others, strict=True)]
+    if lenient:
+        found = [len(levels) if j is None else j for j in found]
     if None in found:
         unseen = [x for x, j in zip(values, found, strict=True) if j is None]
         raise ValueError(
             f"{name} has the unseen level(s) {unseen[:10]}, and the model knows {levels[:10]}"
-            f"{' and more' * (len(levels) > 10)}; drop those rows, map them to a known level, or "
-            "list every level at the fit, as in C(column, levels=[...])"
+            f"{' and more' * (len(levels) > 10)}; drop those rows, map them to a known level, "
+            "list every level at the fit, as in C(column, levels=[...]), or for predictions of a "
+            "penalised category fit with unseen='mean'"
         )
     return np.take(np.array(found, np.intp), np.asarray(codes))
 

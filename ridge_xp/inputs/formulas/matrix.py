@@ -156,7 +156,8 @@ def _learn_levels(
 def _category(category: Category, text: str, name: str, scope: Scope) -> Block | _Levels:
     formula = scope.formula
     levels = formula.levels[text]
-    codes = positions(category.data, levels + formula.absent.get(text, []), name, formula.legacy)
+    known, lenient = levels + formula.absent.get(text, []), text in formula.averaged
+    codes = positions(category.data, known, name, formula.legacy, lenient)
     if (unfittable := scope.fitted & (codes >= len(levels))).any():
         positions(category.data[unfittable], levels, name)  # This raises the error.
     value = _Levels(text, levels, np.minimum(codes, len(levels)), category.contrasts)

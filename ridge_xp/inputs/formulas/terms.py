@@ -5,7 +5,7 @@ would evaluate parts of an expression, and would confuse a column named "1" with
 """
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from ..._backend import require_extra
@@ -21,16 +21,22 @@ class Sides(NamedTuple):
     response: Terms
     terms: Terms
     intercept: bool
+    absorbed: list[list[str]]
+    """For each set of fixed effects, the columns whose combinations are its levels."""
 
 
-def read_terms(text: str, columns: Sequence[str]) -> Sides:
-    """`columns` are those of the data, which `.` stands for."""
-    tokens = read_tokens(text, columns)
+def read_terms(text: str, columns: Sequence[str], reserved: Collection[str] = ()) -> Sides:
+    """`.` stands for the data's `columns`, less the response, the effects and the `reserved`."""
+    tokens, absorbed = read_tokens(text, columns), []
+    if "|" in tokens:
+        bar = tokens.index("|")
+        tokens, absorbed = tokens[:bar], _absorbed_sets(tokens[bar + 1 :], text)
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
 
     left = tokens[: next((i for i, x in enumerate(tokens) if str(x).startswith("~")), 0)]
     used = columns_of([[x for x in left if isinstance(x, tuple)]])
+    used |= {*reserved, *(name for names in absorbed for name in names)}
     rest = [(name, "lookup") for name in columns if name not in used]
     factors = dict.fromkeys([x for x in tokens if isinstance(x, tuple)] + rest)
     alias = {factor: f"f{i}" for i, factor in enumerate(factors)}
@@ -51,9 +57,24 @@ def read_terms(text: str, columns: Sequence[str]) -> Sides:
     terms = [term for term in right if columns_of([term])]
     if not all(columns_of([term]) for term in response):
         raise ValueError(f"formula is {text!r}; name a column before the ~")
-    if not right:
+    if not right and not absorbed:
         raise ValueError(f"formula {text!r} has no terms and no intercept; add one after the ~")
-    return Sides(response, terms, len(terms) < len(right))
+    return Sides(response, terms, len(terms) < len(right), absorbed)
+
+
+def _absorbed_sets(tokens: list[Factor | str], text: str) -> list[list[str]]:
+    """The part after the bar: names of columns, joined by `+`, or within a set by `:` or `^`."""
+    names = [x[0] for x in tokens[::2] if isinstance(x, tuple) and x[1] == "lookup"]
+    if 2 * len(names) - 1 != len(tokens) or not set(tokens[1::2]) <= {"+", ":", "^"}:
+        raise ValueError(
+            f"formula is {text!r}; after the | name only the columns of labels to absorb, as in "
+            "'y ~ x | firm + year', or 'y ~ x | firm + region:year' for combinations"
+        )
+    sets: list[list[str]] = []
+    for operator, name in zip(["+", *tokens[1::2]], names, strict=True):
+        sets += [[]] * (operator == "+")
+        sets[-1].append(name)
+    return sets
 
 
 def read_tokens(text: Any, columns: Sequence[str] = ()) -> list[Factor | str]:

@@ -1,0 +1,55 @@
+"""A result's fixed effects: as tables, and in the predictions and scores of new rows."""
+
+from itertools import accumulate, pairwise
+from typing import Any, get_args
+
+import numpy as np
+
+from .._backend import Array, library_of, require_extra
+from ..inputs.rows.data import Data
+from .fitted import Fitted
+from .reports.coefficients import FrameName
+
+
+def plus_effects(predicted: Array, effects: Array, data: Data) -> Array:
+    """(n, a, k) predictions, plus each row's entries of the (levels, a, k) `effects`."""
+    assert data.levels, "the rows were read without their levels"
+    library = library_of(effects)
+    for numbers in data.levels:
+        predicted = predicted + library.take_rows(effects, library.asarray(numbers))
+    return predicted
+
+
+def effect_tables(result: Fitted) -> dict[str, Any]:
+    """A frame for each set, with a row for each penalty, target and level."""
+    library, model, layout = result._library, result._state, result._layout
+    if model.effects is None:
+        return {}
+    if result._batched or library.is_traced(model):
+        raise TypeError("fixed_effects needs one result with values; read it outside jit and vmap")
+    header = layout.header
+    frame = header.frame if header.frame in get_args(FrameName) else "pandas"
+    require_extra(frame, frame, "fixed_effects")
+    import narwhals as nw
+
+    values = library.to_host(library.stop_gradient(model.effects))
+    if model.ok is not None:
+        values = np.where(library.to_host(model.ok), values, np.nan)
+    keys: dict[str, Any] = {}
+    if layout.has_alphas:
+        keys["alpha"] = library.to_host(library.stop_gradient(model.alpha))[..., None]
+    if header.has_targets:
+        keys["target"] = np.array(header.target_names or range(values.shape[2]))[:, None]
+    tables, edges = {}, accumulate((len(own.levels) for own in layout.absorbed), initial=0)
+    for own, (start, stop) in zip(layout.absorbed, pairwise(edges), strict=True):
+        effects, kinds = np.moveaxis(values[start:stop], 0, -1), set(map(type, own.levels))
+        # A column of a frame has one type, so levels of several are shown as text.
+        plain = len(kinds) == 1 and tuple not in kinds
+        columns = keys | {"level": np.array(own.levels if plain else [*map(str, own.levels)])}
+        columns |= {"component": np.array(own.components)} if own.components else {}
+        flat = {
+            name: np.broadcast_to(x, effects.shape).flatten()
+            for name, x in (columns | {"effect": effects}).items()
+        }
+        tables[own.name] = nw.from_dict(flat, backend=frame).to_native()  # type: ignore[arg-type]
+    return tables
