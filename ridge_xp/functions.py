@@ -118,6 +118,8 @@ def fit(
         Each row's period, for `cov_type="HAC"` on a panel or on rows out of order.
     error_cov : (n_samples, n_samples) or (n_samples,)
         A known covariance of the errors, or its diagonal.
+    absorb : (n_samples,) labels, or a frame, 2-D array, list or dict of such columns
+        Each column is a set of unpenalised fixed effects, which take the place of b₀.
     """
     options = read_keywords(keywords, "fit")
     with _fitting(X, y, options, alpha, optimistic=True) as data:
@@ -299,7 +301,8 @@ def _result(data: Input, options: Options, alpha: Array, is_path: bool) -> Ridge
 def _layout(data: Input, problem: Problem, solver: str, is_path: bool) -> Layout:
     known = problem.sigma2 is not None and not problem.covariance.needs_rows
     label = "known sigma2" if known else problem.covariance.label
-    return Layout(data.header, is_path, problem.intercept, solver, label)
+    intercept = problem.intercept and not problem.absorbed
+    return Layout(data.header, is_path, intercept, solver, label, absorbed=problem.absorbed)
 
 
 def _warn_at_edge(grid: Array, chosen: Array) -> None:

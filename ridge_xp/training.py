@@ -84,6 +84,11 @@ class Training:
             return self.moments
         result = self.result
         model = result._portable()
+        if model.effects is not None:
+            raise ValueError(
+                "this model has fixed effects, which moments cannot hold, so there are none to "
+                "return or to add to; fit all the rows at once"
+            )
         if model.mean_gaps is not None:
             raise ValueError(
                 "the targets of this model are missing in different rows, so they share no moments "

@@ -20,7 +20,7 @@ def test_functions_and_estimators_show_the_same_keywords_and_defaults(function, 
         return {name: x.default for name, x in inspect.signature(f).parameters.items()}
 
     expected = defaults(estimator) | defaults(estimator().fit)
-    own = {"formula", "row_data", "positive", "store_cv_results", "gcv_mode"}
+    own = {"formula", "row_data", "unseen", "positive", "store_cv_results", "gcv_mode"}
     own |= {"copy_X", "max_iter", "tol", "random_state"}
     expected = {name: x for name, x in expected.items() if name not in own}
     assert defaults(function) == expected

@@ -2,6 +2,7 @@
 
 from . import loops
 from .base import Library
+from .host_matrices import HostMatrix, dense, multiplier
 from .lazy import Deferred, LazyMatrix, Product, Uploaded, load
 from .libraries.numpy_library import NUMPY
 from .lookup import compiled, device_label, find_library, gpu_library, library_named, library_of
@@ -18,6 +19,7 @@ __all__ = [
     "DType",
     "Deferred",
     "HostArray",
+    "HostMatrix",
     "Indices",
     "LazyMatrix",
     "Library",
@@ -27,6 +29,7 @@ __all__ = [
     "add_trees",
     "bar_options",
     "compiled",
+    "dense",
     "device_label",
     "find_library",
     "first_leaf",
@@ -36,6 +39,7 @@ __all__ = [
     "load",
     "loops",
     "map_batch",
+    "multiplier",
     "register_pytree",
     "reporting",
     "require_extra",

@@ -13,6 +13,7 @@ from ..core.fitting.model import Solver
 from ..inputs.arguments.covariances import CovType
 from ..inputs.arguments.scoring import ScoringLike
 from ..inputs.arguments.splits import CVLike
+from ..inputs.formulas import Unseen
 from ..inputs.rows.placement import Backend
 from ..inputs.values.array_like import Numbers
 from .base import declares_options
@@ -44,6 +45,7 @@ class RegressorOptions(LinearOptions):
     keep_residuals: bool | None = None
     formula: str | None = None
     row_data: dict[str, str] | None = None
+    unseen: Unseen = "raise"
 
 
 @declares_options

@@ -2,13 +2,15 @@
 
 from __future__ import annotations  # `help` then shows the aliases by name.
 
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from .._backend import Array
 from ..functions import TrainingData
-from ..inputs.formulas import Formula, column_or, names_columns, read_formula
+from ..inputs.arguments.options import choice
+from ..inputs.arguments.penalty import free_columns
+from ..inputs.formulas import Formula, Unseen, column_or, names_columns, read_formula
 from ..inputs.rows.data import ROW_OPTIONS
-from ..inputs.values.array_like import ArrayLike, Numbers, RowsLike
+from ..inputs.values.array_like import ArrayLike, LabelsLike, Numbers, RowsLike
 from ..inputs.values.arrays import copied
 from ..results.result import RidgeResult
 from ..training import Training, extended
@@ -28,9 +30,11 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
         keeps_intercept = formula is None or formula.intercept
         return self._options() | ({} if keeps_intercept else {"fit_intercept": False})
 
-    def _rows(self, data: object, **given: object) -> dict[str, Any]:
-        """The per-row data of a fit. With a formula, a string names a column of `data`."""
+    def _rows(self, **given: object) -> dict[str, Any]:
+        """The per-row data of a fit. With a formula, a string names a column."""
         named = self.row_data or {}
+        if choice(self.unseen, "unseen", get_args(Unseen)) != "raise" and self.formula is None:
+            raise ValueError("unseen is for the categories of a formula; set one or drop it")
         if not isinstance(named, dict) or not set(named) <= set(ROW_OPTIONS):
             raise ValueError(f"row_data is {named!r}; pass a dict whose keys are in {ROW_OPTIONS}")
         if self.formula is None:
@@ -39,8 +43,20 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
                     "row_data names columns, which needs a formula; set one or drop it"
                 )
             return given
-        rows = named | {name: x for name, x in given.items() if x is not None}
-        return {name: column_or(x, name, data) for name, x in rows.items()}
+        return named | {name: x for name, x in given.items() if x is not None}
+
+    def _read(self, data: Any, y: Any, given: dict[str, Any]) -> tuple[Any, Any, Any, Any]:
+        """The formula fitted to `data`, then X, y and the per-row data."""
+        assert self.formula is not None
+        rows = {name: column_or(x, name, data) for name, x in given.items()}
+        weight, intercept = rows.get("sample_weight"), bool(self.fit_intercept)
+        formula, X, y = read_formula(self.formula, data, y, weight, intercept, given)
+        if formula.absorbed:
+            named = names_columns(given.get("absorb"), "absorb", data)
+            rows["absorb"] = formula.labels(data, None if named else rows.get("absorb"))
+        if self.unseen == "mean":
+            formula = formula.averaging(free_columns(self.penalty_factor, X))
+        return formula, X, y, rows
 
     def fit(
         self,
@@ -52,17 +68,17 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
         clusters: PerRow = None,
         time: PerRow = None,
         error_cov: PerRow = None,
+        absorb: LabelsLike | str | None = None,
     ) -> Self:
         """Fit the model, forgetting any earlier rows. The arguments are those of `ridge_xp.fit`.
 
         With a formula, X is the raw frame, y may be left out, and per-row data may name a column.
         """
         given = locals()
-        rows = self._rows(X, **{name: given[name] for name in ROW_OPTIONS})
+        rows = self._rows(**{name: given[name] for name in ROW_OPTIONS})
         formula = None
         if self.formula is not None:
-            weight = rows.get("sample_weight")
-            formula, X, y = read_formula(self.formula, X, y, weight, bool(self.fit_intercept))
+            formula, X, y, rows = self._read(X, y, rows)
         self._training = self._train(X, y, rows | self._options_with(formula), formula)
         return self
 
@@ -75,7 +91,7 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
         classic one, and alpha is chosen by GCV or REML.
         """
         earlier = self._training if self.__sklearn_is_fitted__() else None
-        rows = self._rows(X, sample_weight=sample_weight)
+        rows = self._rows(sample_weight=sample_weight)
         for name in rows.keys() - {"sample_weight"}:
             raise ValueError(
                 f"partial_fit keeps only moments; drop {name} from row_data, or use fit"
@@ -89,9 +105,15 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
                     "formula has changed since the earlier rows; call fit to start again"
                 )
             if formula is not None:
+                weight = column_or(weight, "sample_weight", X)
                 X, y = formula.design(X, weight, fitting=True), formula.targets(X, y, weight)
         elif self.formula is not None:
-            formula, X, y = read_formula(self.formula, X, y, weight, bool(self.fit_intercept))
+            formula, X, y, rows = self._read(X, y, rows)
+            weight = rows.get("sample_weight")
+        if formula is not None and formula.absorbed:
+            raise ValueError(
+                "partial_fit keeps only moments, which cannot hold fixed effects; use fit"
+            )
         options = copied(self._options_with(formula))
         self._training = extended(earlier, formula, X, y, weight, options)
         return self
@@ -101,12 +123,16 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
         """A model fitted to `"y ~ x + C(region)"`, which predicts from a raw data frame.
 
         A level's coefficient is by default its difference from the average over levels.
+        `"y ~ x | firm + year"` absorbs fixed effects. With `unseen="mean"`, a new level of a
+        penalised category is predicted as the average level, and is otherwise an error.
         `options` are those of the constructor and of `fit`; per-row data may be a column's name.
         The model keeps the formula as `formula`, and those names as `row_data`, for later fits.
         """
         rows = {name: options.pop(name, None) for name in ROW_OPTIONS}
-        named = {name: x for name, x in rows.items() if names_columns(x, name)}
+        named = {name: x for name, x in rows.items() if names_columns(x, name, data)}
         model = cls(**{"formula": formula, "row_data": named or None} | options).fit(data, **rows)
+        if model.result_._layout.absorbed:
+            return model
         if not model.result_.fit_intercept and options.get("fit_intercept"):
             raise ValueError("fit_intercept is True but formula removes the intercept; drop either")
         model.set_params(fit_intercept=model.result_.fit_intercept)
@@ -116,10 +142,12 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
     intercept: Array = result_value("intercept")
     r_squared: Array = result_value("r_squared")
     r_squared_adj: Array = result_value("r_squared_adj")
+    r_squared_within: Array = result_value("r_squared_within")
     mse: Array = result_value("mse")
     edf: Array = result_value("edf")
     df_residual: Array = result_value("df_residual")
     residuals: Array = result_value("residuals")
+    fixed_effects: dict[str, Any] = result_value("fixed_effects")
     n_samples = result_value("n_samples")
     n_features: int = result_value("n_features")
 
@@ -138,13 +166,18 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
     coef_table = forwarded(RidgeResult.coef_table)
     summary = forwarded(RidgeResult.summary)
 
-    def predict(self, X: RowsLike) -> Array:
+    def predict(self, X: RowsLike, *, absorb: LabelsLike | None = None) -> Array:
         """(rows, targets). The columns of a data frame are matched by name."""
         self._require_width(X)
-        return self.result_.predict(X)
+        return self.result_.predict(X, absorb=absorb)
 
     def score(
-        self, X: RowsLike, y: ArrayLike | None = None, sample_weight: PerRow | float = None
+        self,
+        X: RowsLike,
+        y: ArrayLike | None = None,
+        sample_weight: PerRow | float = None,
+        *,
+        absorb: LabelsLike | None = None,
     ) -> float:
         """R², averaged over targets. With a formula, y may be left out."""
         self._require_width(X)
@@ -153,7 +186,7 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
         if (formula := self._trained.formula) is not None:
             weight = column_or(sample_weight, "sample_weight", X)
             targets = formula.targets(X, y, weight, scoring=True)
-        scores = self.result_.score_targets(X, targets, sample_weight=weight)
+        scores = self.result_.score_targets(X, targets, sample_weight=weight, absorb=absorb)
         return float(self.result_._library.to_host(scores).mean())
 
 

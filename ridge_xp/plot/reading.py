@@ -146,7 +146,7 @@ def _column(block: Rows, j: int) -> Array:
 def read_rows(result: RidgeResult, X: object, sample_weight: object = None) -> Table:
     """The predictions, in the result's library, and the weights. Rows of weight 0 may hold NaN."""
     with result._library.scope():
-        data = ignore_unused(result._new_data(X, None, sample_weight))
+        data = ignore_unused(result._with_levels(X, None, sample_weight, None))
         return Table(result._by_row(result._predict(data), data), weight=data.rows.weight)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 import numpy as np
 
 from .._backend import Array, library_of, tree_map
+from ..core.effects.levels import AbsorbedSet
 from ..core.factorization.points import intercepts
 from ..core.fitting.groups import Members, join, members_of
 from ..core.fitting.model import Model
@@ -15,6 +16,7 @@ from ..core.inference.fitted import Inference
 from ..core.inference.methods.auto import METHODS, MethodName
 from ..core.inference.methods.base import Method
 from ..core.passes.limits import can_factor, require_memory
+from ..core.structures.agreement import r_squared
 from ..inputs.arguments.options import choice
 from ..inputs.arguments.targets import position, read_targets
 from ..inputs.formulas import Formula
@@ -46,6 +48,8 @@ class Layout(NamedTuple):
     labels: tuple[tuple[str, str], ...] = ()
     """The `solver` and the `covariance` of each group, if they differ."""
     bands: Parts | None = None
+    absorbed: tuple[AbsorbedSet, ...] = ()
+    """The sets of fixed effects."""
 
     def of_targets(self, numbers: list[int] | tuple[int, ...], group: int | None) -> "Layout":
         """For some targets, without groups, and with the labels of one group if that is given."""
@@ -294,6 +298,16 @@ class Fitted(Record):
     def r_squared(self) -> Array:
         """1 − RSS over the sum of squares about the mean, with or without an intercept."""
         return self._value(self._inference.r_squared())
+
+    @property
+    @by_target
+    def r_squared_within(self) -> Array:
+        """The R² of what the fixed effects leave of y. Without any, it is `r_squared`."""
+        moments, fit = self._state.moments, self._inference
+        if moments.absorbed is None:
+            return self._value(fit.r_squared())
+        within = moments.rss + self._library.column_dots(moments.rhs, moments.rhs)
+        return self._value(r_squared(fit.statistics().rss, within, moments.total_squares))
 
     @property
     @by_target

@@ -25,6 +25,7 @@ def by_partition(method: Method) -> Method:
     def run(self: "RidgeResult", /, X: Any, *args: Any, **kwargs: Any) -> Array:
         if not is_dask(X):
             return method(self, X, *args, **kwargs)
+        refuse_effects(self, kwargs.get("absorb"))
         parts = partitions(X=X, sample_weight=kwargs.pop("sample_weight", None))
         # One row of zeros checks the arguments now, and shows the shape of an answer.
         library = self._library
@@ -36,6 +37,13 @@ def by_partition(method: Method) -> Method:
         return parts.lazily(answer, blank, axis)
 
     return cast(Method, run)
+
+
+def refuse_effects(result: "RidgeResult", absorb: object) -> None:
+    if result._layout.absorbed or absorb is not None:
+        raise ValueError(
+            "X is a Dask collection, but absorb needs rows in memory; pass X.compute()"
+        )
 
 
 def _is_float32(X: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .._backend import Array, DType
@@ -12,15 +13,17 @@ from ..core.inference.methods.auto import MethodName
 from ..core.inference.methods.sampling import TEXTBOOK
 from ..core.inference.wald import Hypotheses
 from ..core.passes.limits import require_memory
+from ..inputs.arguments.absorb import level_numbers
 from ..inputs.arguments.hypotheses import read_hypotheses
 from ..inputs.arguments.options import choice, flag, probability
 from ..inputs.arguments.scoring import ScoringLike
 from ..inputs.rows.data import Data, ignore_unused, new_data, require_finite_rows
-from ..inputs.values.array_like import ArrayLike, RowsLike
+from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
 from ..inputs.values.arrays import parameter
 from ..inputs.values.frames import as_frame
 from ..inputs.values.names import by_name, feature_axis, target_axis
 from ..inputs.values.parts import Parts, PartsLike, default_parts, read_parts
+from .effects import effect_tables, plus_effects
 from .fitted import Fitted, by_row_and_target, by_target
 from .lazy import by_partition
 from .record import numeric
@@ -225,6 +228,32 @@ class RidgeResult(Fitted):
             X = formula.design(as_frame(X, self._layout.header.frame), sample_weight)
         return new_data(X, y, sample_weight, self._state, self._layout.header)
 
+    def _with_levels(self, X: Any, y: Any, sample_weight: Any, absorb: Any) -> Data:
+        """New rows to predict, with their levels of any fixed effects."""
+        data, formula, sets = (
+            self._new_data(X, y, sample_weight),
+            self._layout.formula,
+            self._layout.absorbed,
+        )
+        if formula is not None:
+            absorb = formula.labels(as_frame(X, self._layout.header.frame), absorb)
+        if absorb is None and not sets:
+            return data
+        return data._replace(levels=tuple(level_numbers(absorb, sets, data)))
+
+    def _points(self, X: Any, sample_weight: Any) -> Data:
+        """New rows whose variances are asked for, which no unseen level has."""
+        formula = self._layout.formula
+        if self._layout.absorbed:
+            raise ValueError(
+                "intervals, variances and leverages of rows need the covariances of the fixed "
+                "effects, which absorb does not keep; fit dummy columns with a penalty_factor of 0"
+            )
+        if formula is not None and formula.averaged:
+            X = as_frame(X, self._layout.header.frame)
+            X = replace(formula, averaged=[]).design(X, sample_weight)
+        return self._new_data(X, None, sample_weight)
+
     def _by_row(self, values: Array, data: Data, probe: Array | None = None) -> Array:
         """Checks X through what was computed from it, which is cheaper than reading it again."""
         library = self._library
@@ -236,17 +265,21 @@ class RidgeResult(Fitted):
         return library.cast(self._arrange(values, 1), data.dtype)  # Nothing else refers to it.
 
     def _predict(self, data: Data) -> Array:
-        rows = data.rows._replace(Y=None, weight=None)
-        return predict(rows, self._state.centre, self._state.coef, data.dtype)
+        rows, model = data.rows._replace(Y=None, weight=None), self._state
+        if model.effects is None:
+            return predict(rows, model.centre, model.coef, data.dtype)
+        slopes = predict(rows, model.centre, model.coef, self._library.max_float)
+        return plus_effects(slopes, model.effects, data)
 
     @by_partition
     @numeric
-    def predict(self, X: RowsLike) -> Array:
+    def predict(self, X: RowsLike, *, absorb: LabelsLike | None = None) -> Array:
         """(rows, targets). The columns of a data frame are matched by name.
 
-        A series or a dict of numbers that names the features is one row.
+        A series or a dict of numbers that names the features is one row. A model with fixed effects
+        needs each row's labels as `absorb`, unless its formula names them.
         """
-        data = self._new_data(X)
+        data = self._with_levels(X, None, None, absorb)
         return self._by_row(self._predict(data), data)
 
     def _parts(self, by: PartsLike | None) -> Parts:
@@ -261,9 +294,9 @@ class RidgeResult(Fitted):
     def contributions(self, X: RowsLike, by: PartsLike | None = None) -> Array:
         """(rows, targets, parts): the sum of `xⱼ bⱼ` over each part of the columns.
 
-        With the intercept they add up to the prediction. The parts are the bands if there are any,
-        or else a formula's terms, or else the columns. `by` gives others, as a label for each
-        column or a dict from labels to columns, in the order in which the labels first appear.
+        With the intercept or the fixed effects they add up to the prediction. The parts are the
+        bands if there are any, or else a formula's terms, or else the columns. `by` gives others,
+        as a label for each column or a dict from labels to columns, in order of first appearance.
         """
         parts, data = self._parts(by), self._new_data(X)
         values = contributions(data.rows, self._state.coef, parts.numbers, data.dtype)
@@ -277,7 +310,7 @@ class RidgeResult(Fitted):
         """The variance of the estimated `"mean"` at each row, or of the error in predicting a
         future `"observation"` of the given weight, by default the mean training weight.
         It leaves out the shrinkage bias."""
-        data, inference = self._new_data(X, None, sample_weight), self._inference
+        data, inference = self._points(X, sample_weight), self._inference
         covariance = TEXTBOOK.covariance(inference)
         return self._by_row(
             inference.point_variances(data.rows, data.dtype, covariance, _is_observation(kind)),
@@ -301,7 +334,7 @@ class RidgeResult(Fitted):
         """
         tail = 1 - probability(level, "level", self._library, "0.95")
         observation, how = _is_observation(kind), self._method(method)
-        data = self._new_data(X, None, sample_weight)
+        data = self._points(X, sample_weight)
         ridge = self._predict(data)
         estimate = how.points(self._inference, data.rows, data.dtype, observation)
         return self._by_row(estimate.intervals(ridge, tail), data, ridge)
@@ -310,7 +343,7 @@ class RidgeResult(Fitted):
     @by_row_and_target
     def leverage(self, X: RowsLike, *, sample_weight: ArrayLike | float | None = None) -> Array:
         """`w z'(G + αF)⁻¹z` for each row: on the training rows and weights, H's diagonal."""
-        data = ignore_unused(self._new_data(X, None, sample_weight))
+        data = ignore_unused(self._points(X, sample_weight))
         return self._by_row(self._inference.leverage(data.rows, data.dtype), data)
 
     @numeric
@@ -321,9 +354,18 @@ class RidgeResult(Fitted):
         scoring: ScoringLike = "r2",
         *,
         sample_weight: ArrayLike | float | None = None,
+        absorb: LabelsLike | None = None,
     ) -> Array:
         """For each target: `"r2"`, `"correlation"`, `"mse"`, or a scikit-learn scorer's."""
-        return score_targets(self, X, y, scoring, sample_weight)
+        return score_targets(self, X, y, scoring, sample_weight, absorb)
+
+    @property
+    def fixed_effects(self) -> dict[str, Any]:
+        """A data frame of each `level` and its `effect`, by the name of each absorbed set.
+
+        The first set holds the intercept, and the others have a weighted mean of 0.
+        """
+        return effect_tables(self)
 
     def coef_table(
         self,

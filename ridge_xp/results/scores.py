@@ -8,30 +8,42 @@ import numpy as np
 from .._backend import Array, HostArray, Indices, library_of
 from ..core.autodiff.zeros import undefined_at_zero
 from ..core.factorization.points import working_origin
-from ..core.selection.scoring import Scoring, row_agreement, without_scorer_gradient
+from ..core.selection.absorbed import error_agreement
+from ..core.selection.scoring import Scoring, row_agreement, targets_only, without_scorer_gradient
 from ..inputs.arguments.scoring import Scorer, read_scoring, scorer_of, with_rows
 from ..inputs.rows.data import require_finite_rows, require_targets
 from ..inputs.rows.given import Given
 from ..inputs.values.arrays import is_dask
-from .lazy import score_partitions
+from .lazy import refuse_effects, score_partitions
 
 if TYPE_CHECKING:
     from .result import RidgeResult
 
 
 def score_targets(
-    result: "RidgeResult", X: object, y: object, scoring: object, sample_weight: object
+    result: "RidgeResult",
+    X: object,
+    y: object,
+    scoring: object,
+    sample_weight: object,
+    absorb: object,
 ) -> Array:
     """The score of each alpha and target, with the user's axes."""
     how, model, library = read_scoring(scoring), result._state, result._library
     if is_dask(X):
+        refuse_effects(result, absorb)
         return result._answer(score_partitions(result, X, y, sample_weight, how))
-    data = result._new_data(X, y, sample_weight)
+    data = result._with_levels(X, y, sample_weight, absorb)
     require_targets(data.rows.n_targets, model.coef.shape[1])
     scorer = scorer_of(how)
     if scorer is None:
         dtype = working_origin(model.centre, data.dtype).dtype
-        scores = how.score(row_agreement(data.rows, model.centre, model.coef, dtype))
+        if model.effects is None:
+            scores = how.score(row_agreement(data.rows, model.centre, model.coef, dtype))
+        else:
+            truth = targets_only(data.rows)
+            errors = library.promote(truth.response)[:, None, :] - result._predict(data)
+            scores = how.score(error_agreement(truth, errors))
         if library.known(library.xp.all(library.xp.isfinite(scores))) is False:
             require_finite_rows(data)
         return result._answer(undefined_at_zero(scores, data.rows.weight), None, data.dtype)

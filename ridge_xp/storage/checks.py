@@ -10,6 +10,7 @@ import numpy as np
 
 from .._backend import Array, Sparse
 from ..core.covariance.base import Meat
+from ..core.effects.levels import AbsorbedSet
 from ..core.fitting.model import Model, Solver
 from ..core.structures.moments import FactoredMoments
 from ..core.structures.penalty import Penalty
@@ -164,12 +165,16 @@ def _rules(value: object, lengths: dict[str, int], group_sizes: list[int]) -> It
             yield value.matrix is not None or value.factor is not None
         case Layout():
             yield (value.has_alphas or a == 1) and value.solver in get_args(Solver)
+            yield sum(len(own.levels) for own in value.absorbed) == lengths.get("e", 0)
+            yield len({bool(own.components) for own in value.absorbed}) <= 1
             if group_sizes:
                 yield [*map(len, value.members)] == group_sizes
                 yield sorted(j for own in value.members for j in own) == [*range(k)]
                 yield len(value.labels) in (0, len(group_sizes))
         case Model():
             yield value.mean_gaps is None or bool(value.groups)
+        case AbsorbedSet():
+            yield len(set(value.levels)) > 0 and len(value.components) in (0, len(value.levels))
         case Header():
             yield value.has_targets or k == 1
             yield value.names is None or len(value.names) == p

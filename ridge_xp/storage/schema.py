@@ -4,15 +4,16 @@ A field is written `"name in the file": "attribute"`, and an array's adds `": sh
 an attribute changes one line here and no file. A field that a file lacks takes its default.
 
 A shape may start with `int`, `bool` or `label`, and is otherwise of floats. Its letters are a
-alphas, k targets, p features, q = 1 + p, m rows of the Gram factor, r directions, s spanning rows
-and g grid points. `a|1` may also be 1, `_` is any length, and `or` joins shapes. An array with no
-shape given is one number. Every field is also held to its annotation.
+alphas, k targets, p features, q = 1 + p, m rows of the Gram factor, r directions, s spanning rows,
+e fixed effects and g grid points. `a|1` may also be 1, `_` is any length, and `or` joins shapes.
+An array with no shape given is one number. Every field is also held to its annotation.
 """
 
 from typing import Any, NamedTuple
 
 from .._backend import Array
 from ..core.covariance.base import Meat, Sandwich
+from ..core.effects.levels import AbsorbedSet
 from ..core.fitting.model import Model
 from ..core.passes.centring import Centre
 from ..core.selection.search import Search
@@ -89,6 +90,7 @@ SCHEMA: dict[type, Entry] = {
         sandwich="sandwich",
         residuals="residuals: _ a k",
         ok="ok: bool a 1",
+        effects="effects: e a k",
         groups="groups",
         mean_gaps="mean_gaps: k p",
     ),
@@ -107,6 +109,7 @@ SCHEMA: dict[type, Entry] = {
         tss="tss: k",
         y_mean="y_mean: k",
         merges="merges",
+        absorbed="absorbed",
     ),
     Centre: Entry(
         "means",
@@ -158,10 +161,12 @@ SCHEMA: dict[type, Entry] = {
         solver="solver",
         covariance="covariance",
         bands="bands",
+        absorbed="absorbed",
         formula="formula",
         members="members",
         labels="labels",
     ),
+    AbsorbedSet: Entry("absorbed_set", name="name", levels="levels", components="components"),
     SelectionLayout: Entry(
         "selection_layout", best="best", criterion="criterion", per_target="per_target"
     ),
@@ -192,13 +197,15 @@ SCHEMA: dict[type, Entry] = {
         orders="orders",
         widths="widths",
         fit_intercept="fit_intercept",
+        absorbed="absorbed",
+        averaged="averaged",
         legacy="legacy",
     ),
 }
 
 NOT_STORED: dict[type, tuple[str, ...]] = {
     Model: ("kernel",),
-    FactoredMoments: ("d_xty",),
+    FactoredMoments: ("d_xty", "original_norms"),
     Spectrum: ("tangents",),
     Training: ("cv_results",),
 }

@@ -152,7 +152,8 @@ class Factorization(NamedTuple):
         rss, df = spectrum.rss + square.form(spectrum.coordinates), spectrum.df + square.trace()
         mse_df = df**2 / safe_divisor(spectrum.df + (square @ square).trace())
         mse = xp.where(df > 0, rss / safe_divisor(df), xp.nan)
-        return Statistics(rss * unit**2, filter.trace(), df * unit**2, mse, mse_df)
+        edf = filter.trace() + self.moments.n_absorbed
+        return Statistics(rss * unit**2, edf, df * unit**2, mse, mse_df)
 
     def residual_trace(self, alpha: Array) -> Array:
         """(a, 1 or k): `tr (I − H)`, which is n − edf."""

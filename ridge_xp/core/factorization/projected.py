@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..._backend import Array, DType, compiled, library_of
+from ..accuracy import PrecisionError
 from ..passes.centring import Centre, root_weights, weigh
 from ..passes.rows import Rows
 from .factorization import Factorization
@@ -69,6 +70,21 @@ class ProjectedRows(NamedTuple):
         return self._replace(
             residual=xp.where(exact, 0.0, self.residual),
             annihilator=xp.where(exact[:, 0], 0.0, self.annihilator),
+        )
+
+    def with_effects(self, annihilator: Array) -> "ProjectedRows":
+        """With the leverage in fixed effects, given one minus that, in place of the intercept's.
+
+        A row that the effects fit by themselves says nothing of the slopes, and gets leverage 0.
+        """
+        library, slopes = library_of(self), self.phi[:, 1:]
+        if self.phi.dtype != library.max_float:
+            raise PrecisionError
+        xp, values = library.xp, annihilator - library.row_dots(slopes, slopes)
+        exact = (values < library.eps(values.dtype) ** 0.75) | (self.annihilator == 0)
+        return self._replace(
+            residual=xp.where(exact[:, None], 0.0, self.residual),
+            annihilator=xp.where(annihilator == 0, 1.0, xp.where(exact, 0.0, values)),
         )
 
     def residuals(self, shrinkage: Shrinkage) -> Array:
@@ -140,11 +156,11 @@ class Projector(NamedTuple):
         annihilator = 1 - library_of(phi).row_dots(phi, phi)
         residual, labels = target - phi @ self.coordinates.T, block[2:5]
         rows = ProjectedRows(phi, target, residual, annihilator, annihilator < self.bound, *labels)
-        if self.interpolates is None:
-            return rows
-        return rows.interpolated(self.interpolates)._replace(
-            outlying=rows.outlying & ~self.interpolates
-        )
+        if self.interpolates is not None:
+            rows = rows.interpolated(self.interpolates)._replace(
+                outlying=rows.outlying & ~self.interpolates
+            )
+        return rows if block.annihilator is None else rows.with_effects(block.annihilator)
 
     def __call__(self, block: Rows) -> ProjectedRows:
         """Until they are measured, outlying rows get a harmless leverage of 0."""

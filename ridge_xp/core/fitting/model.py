@@ -6,6 +6,8 @@ from ..._backend import Array, DType, Sparse, library_of, tree_map
 from ..accuracy import both_ok
 from ..autodiff.zeros import constant_at_zero
 from ..covariance.base import Covariance, Sandwich
+from ..effects.levels import AbsorbedSet
+from ..effects.within import Within
 from ..factorization.factorization import Factorization
 from ..moments.batches import Batches
 from ..moments.reduction import compact, reduce_rows
@@ -49,12 +51,18 @@ class Problem(NamedTuple):
     sigma2: Array | None
     """(1,) or (k,): the noise variance, if it is known"""
     keep_residuals: bool
+    within: Within | None = None
+    """The projection off fixed effects that `rows` came from."""
+    absorbed: tuple[AbsorbedSet, ...] = ()
 
     def reduce(self, dtype: DType) -> Reduction:
         """The moments of all rows, with products in `dtype` if the rows have yet to be read."""
         if isinstance(self.rows, Batches):
             return self.rows.reduction(self.intercept)
-        return reduce_rows(self.rows, dtype, self.intercept)
+        reduction = reduce_rows(self.rows, dtype, self.intercept)
+        if self.within is None:
+            return reduction
+        return self.within.adjusted(reduction, self.penalty if self.standardize else None)
 
     def prepare(self, reduction: Reduction, keep_sparse: bool = False) -> Prepared:
         """The constrained moments, which may be those of only some rows, and their penalty.
@@ -115,6 +123,8 @@ class Model(NamedTuple):
     """The model of each group of targets, if they do not all share one factorisation."""
     mean_gaps: Array | None = None
     """(k, p): the mean of X over each target's rows, less that in `moments`, if the rows differ"""
+    effects: Array | None = None
+    """(levels, a, k): the fixed effects, one set after another"""
 
     @property
     def centre(self) -> Centre:
@@ -143,6 +153,7 @@ class Model(NamedTuple):
             sandwich=sandwich and sandwich._replace(ridge=tree_map(pick, sandwich.ridge)),
             residuals=None if self.residuals is None else pick(self.residuals, 1),
             ok=None if self.ok is None else pick(self.ok),
+            effects=None if self.effects is None else pick(self.effects, 1),
             groups=tuple(group.alphas(numbers) for group in self.groups),
         )
 
@@ -162,5 +173,6 @@ class Model(NamedTuple):
             sigma2=None if self.sigma2 is None else pick(self.sigma2, 0),
             sandwich=sandwich and Sandwich(*tree_map(pick, sandwich[:2]), *sandwich[2:]),
             residuals=None if self.residuals is None else pick(self.residuals, 2),
+            effects=None if self.effects is None else pick(self.effects, 2),
             mean_gaps=None if self.mean_gaps is None else pick(self.mean_gaps, 0),
         )

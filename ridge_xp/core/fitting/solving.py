@@ -13,6 +13,7 @@ from ..passes import limits
 from ..passes.rows import Rows
 from ..solvers import cholesky, iterative, mixed_precision
 from ..solvers.decomposition import decompose, row_kernel
+from .absorbing import with_effects
 from .model import Model, Prepared, Problem, Solver
 
 T = TypeVar("T")
@@ -66,7 +67,7 @@ def _from_float32_kernel(
 ) -> Array | None:
     """The coefficients, if the data is wide float32 that needs no float64 kernel."""
     moments, penalty = prepared.moments, prepared.penalty
-    if problem.dtype == rows.library.max_float or penalty.free is not None:
+    if problem.dtype == rows.library.max_float or penalty.free is not None or problem.within:
         return None
     if mixed_precision.applies(rows, moments, penalty, alpha) and _tries_cholesky(
         problem, prepared, alpha, single
@@ -78,6 +79,8 @@ def _from_float32_kernel(
 
 def _steps_before_factoring(problem: Problem, rows: Rows, single: bool) -> int:
     """How many steps of conjugate gradients on the rows themselves are worth trying."""
+    if problem.within is not None:
+        return 0
     if problem.solver == "cg":
         return 0 if rows.library.is_sharded(rows) else MOST_STEPS
     if problem.solver != "auto" or not single or not isinstance(rows.X, Sparse):
@@ -199,9 +202,10 @@ def _complete(
     if ok is not None or library_of(alpha).is_traced((alpha, problem.sigma2, sandwich)):
         given = (problem.sigma2, sandwich and problem.covariance.given(sandwich))
         ok = _validity(alpha, coef, given, ok)
-    return Model(
+    model = Model(
         alpha, coef, moments, penalty, spectrum, kernel, problem.sigma2, sandwich, residuals, ok
     )
+    return model if problem.within is None else with_effects(model, problem.within)
 
 
 @compiled

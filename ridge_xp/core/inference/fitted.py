@@ -100,6 +100,7 @@ class Inference:
         """Whether there are no more rows than parameters. Constant columns do not count."""
         library, moments = self.library, self.moments()
         parameters = library.promote(moments.norms > 0) @ self.model.penalty.freedom(moments)
+        parameters = parameters + moments.n_absorbed
         return library.xp.less(library.promote(moments.n), parameters + moments.intercept + 0.5)
 
     def unpenalised(self) -> Array:

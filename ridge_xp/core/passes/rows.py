@@ -71,6 +71,8 @@ class Rows(NamedTuple):
     """(n,): the known variance of each row's error"""
     visited: Array | None = None
     """The row numbers to visit, in order; absent means all. They are gathered a block at a time."""
+    annihilator: Array | None = None
+    """(n,): one minus each row's leverage in fixed effects that X and Y have been projected off"""
 
     @property
     def library(self) -> Library:

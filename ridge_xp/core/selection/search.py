@@ -10,6 +10,7 @@ from ..fitting.model import Model, Problem, Solver
 from ..fitting.solving import solve_prepared, with_enough_precision
 from ..passes import limits
 from . import grid
+from .absorbed import for_effects
 from .base import Criterion
 from .scoring import without_scorer_gradient
 
@@ -32,7 +33,7 @@ def search(
     keep_predictions: bool = False,
 ) -> tuple[Search, Solver]:
     """`alphas` is (a,), or None for the default grid."""
-    library = problem.rows.library
+    library, criterion = problem.rows.library, for_effects(criterion, problem)
     xp, by_row = library.xp, problem.covariance.needs_rows or criterion.holds_out
     _require_room(problem, alphas, criterion)
 

@@ -143,7 +143,7 @@ def _assemble(
     present = library.promote(xp.concat([unpenalised, rest.eigenvalues]) > 0)
     vectors = xp.concat([*left, rest.left], axis=1)
     coordinates = moments.rhs.T @ vectors
-    df, rss = library.promote(moments.n) - xp.sum(present), moments.rss
+    df, rss = library.promote(moments.n) - moments.n_absorbed - xp.sum(present), moments.rss
     spans = (df <= 0) | (xp.sum(present[1:]) == vectors.shape[0])
     if not library.shortcut(spans, vectors.shape[0] ** 2 * moments.n_targets):
         missed = moments.rhs - vectors @ coordinates.T

@@ -52,6 +52,14 @@ class FactoredMoments(NamedTuple):
     """How many merges have rounded a typical row."""
     d_xty: Array | None = None
     """(p, k): the tangent of `X'y − gram_factor' rhs`, which a p×p factor cannot carry."""
+    absorbed: Array | None = None
+    """The rank, less the intercept, of fixed effects that the rows have been projected off."""
+    original_norms: Array | None = None
+    """(p,): `norms` before that projection, if `standardize` needs them"""
+
+    @property
+    def n_absorbed(self) -> Array | float:
+        return 0.0 if self.absorbed is None else self.absorbed
 
     @property
     def n_features(self) -> int:

@@ -80,7 +80,8 @@ class Penalty(NamedTuple):
 
         Columns that are tied together share the mean variance of an orthonormal basis for them.
         """
-        variance = moments.norms**2 / moments.weight
+        norms = moments.norms if moments.original_norms is None else moments.original_norms
+        variance = norms**2 / moments.weight
         if self.sum_to_zero is not None:
             variance = self.pooled(variance) / safe_divisor(self.freedom(moments))
         return self._replace(factor=variance if self.factor is None else self.factor * variance)

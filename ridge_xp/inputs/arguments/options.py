@@ -11,10 +11,11 @@ from ...core.passes.limits import require_memory
 from ..rows.data import Data, Options
 from ..rows.placement import BACKENDS, Backend
 from ..streams.reading import Input, Needs, rows_of
-from ..values.array_like import ArrayLike, Numbers
+from ..values.array_like import ArrayLike, LabelsLike, Numbers
 from ..values.arrays import is_stored, parameter
 from ..values.integers import require_harmless_rounding
 from ..values.names import by_name, is_series, labels_of, target_axis
+from .absorb import with_absorbed
 from .covariances import COVARIANCES, CovType, refuse_unused_arguments
 from .penalty import read_penalty
 
@@ -41,6 +42,7 @@ class Keywords(TypedDict, total=False):
     clusters: ArrayLike | None
     time: ArrayLike | None
     error_cov: ArrayLike | None
+    absorb: LabelsLike | None
 
 
 def read_keywords(keywords: Keywords, function: str) -> Options:
@@ -142,9 +144,13 @@ def make_problem(data: Input, options: Options, path_length: int | None = None) 
         require_memory(covariance.peak_elements(rows, n_alphas), rows, what, cure)
     flags = bool(options.fit_intercept), penalty, bool(options.standardize)
     keep = _keeps_residuals(options.keep_residuals, data, path_length)
-    return Problem(
+    problem = Problem(
         rows, data.header.dtype(library), *flags, options.solver, covariance, sigma2, keep
     )
+    if options.absorb is None:
+        return problem
+    assert isinstance(data, Data)
+    return with_absorbed(problem, data, options)
 
 
 def _keeps_residuals(choice: bool | None, data: Input, path_length: int | None) -> bool:

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import Array, Library
+from ..._backend import NUMPY, Array, Indices, Library, find_library
 from ...core.structures.penalty import Penalty
 from ..values.arrays import parameter
+from ..values.frames import Table
 from ..values.header import Header, Term
 from ..values.names import by_name, feature_axis
 
@@ -28,6 +29,13 @@ def read_penalty(value: Any, library: Library, p: int, header: Header) -> Penalt
         return Penalty(factor, library.arange(p), codes)
     free = np.flatnonzero(library.to_host(factor) == 0)
     return Penalty(factor, library.asarray(free) if len(free) else None, codes)
+
+
+def free_columns(value: Any, X: Table) -> Indices:
+    """The numbers of a formula's columns that `penalty_factor` leaves unpenalised."""
+    header, library = Header(False, False, X.names, terms=X.terms), find_library(value) or NUMPY
+    free = read_penalty(value, library, X.values.shape[1], header).free
+    return np.zeros(0, np.intp) if free is None else library.to_host(free)
 
 
 def constraint_codes(terms: tuple[Term, ...], p: int, library: Library) -> Array | None:

@@ -9,6 +9,7 @@ from ..._backend import (
     NUMPY,
     Array,
     DType,
+    Indices,
     Library,
     Sparse,
     Uploaded,
@@ -50,11 +51,14 @@ class Options(NamedTuple):
     clusters: Any = None
     time: Any = None
     error_cov: Any = None
+    absorb: Any = None
 
 
 MODEL_OPTIONS = Options._fields[: Options._fields.index("sample_weight")]
 """Those that are not per-row data."""
 ROW_OPTIONS = Options._fields[len(MODEL_OPTIONS) :]
+BATCH_KEYS = tuple(name for name in ROW_OPTIONS if name != "absorb")
+"""The per-row data that a batch may hold."""
 LABEL_OPTIONS = ("groups", "clusters", "time")
 """The per-row data that holds labels rather than numbers."""
 
@@ -68,6 +72,8 @@ class Data(NamedTuple):
     targets: Table = NO_TABLE
     given: Rows | None = None
     """The rows as given, if `rows` may have zeros for what is not finite in rows of weight 0."""
+    levels: tuple[Indices, ...] = ()
+    """For new rows and each set of fixed effects, the (n,) places of their levels in the model."""
 
     @property
     def dtype(self) -> DType:

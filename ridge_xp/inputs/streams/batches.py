@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from ..._backend import find_library, track
-from ..rows.data import ROW_OPTIONS
+from ..rows.data import BATCH_KEYS
 
 T = TypeVar("T")
 
@@ -138,7 +138,7 @@ def _parts(item: Any, number: int) -> dict[str, Any]:
         item = {"X": item[0], "y": item[1]}
     parts = {k: x for k, x in item.items() if x is not None} if isinstance(item, Mapping) else {}
     sized = all(hasattr(parts.get(k), "shape") or hasattr(parts.get(k), "__len__") for k in "Xy")
-    if not sized or set(parts) - {"X", "y", *ROW_OPTIONS}:
+    if not sized or set(parts) - {"X", "y", *BATCH_KEYS}:
         found = (
             f"has the keys {list(item)}"
             if isinstance(item, Mapping)
@@ -146,6 +146,6 @@ def _parts(item: Any, number: int) -> dict[str, Any]:
         )
         raise TypeError(
             f"batch {number} {found}; a batch is a pair of arrays (X, y), or a dict with 'X', 'y' "
-            f"and any of {', '.join(map(repr, ROW_OPTIONS))}"
+            f"and any of {', '.join(map(repr, BATCH_KEYS))}"
         )
     return parts

@@ -72,6 +72,13 @@ def read(
     which spares clean rows a check.
     """
     tracer = tracing_library((alpha, options.penalty_factor, options.sigma2, options.error_cov))
+    if options.absorb is not None:
+        optimistic = False
+        if isinstance(X, Accumulator) or is_dask(X) or y is None:
+            raise ValueError(
+                "absorb needs X and y in memory, not batches, moments or a Dask collection; pass "
+                "arrays, or give dummy columns a penalty_factor of 0"
+            )
     source = _source(X, y, options, needs, cv)
     if source is not None:
         return source if tracer is None else _traced(source, options, needs, cv, tracer)

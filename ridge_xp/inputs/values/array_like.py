@@ -17,6 +17,8 @@ ArrayLike: TypeAlias = HasShape | HasArray | list[Any] | tuple[Any, ...] | range
 """An array of any library, a frame, a series, a sparse matrix, a Dask collection or a list."""
 Numbers: TypeAlias = float | ArrayLike | Mapping[Any, Any]
 """One number for all columns or targets, or one for each, by position or by name."""
+LabelsLike: TypeAlias = ArrayLike | Mapping[str, Any]
+"""One or more columns of labels, which a dict gives by name."""
 BatchLike: TypeAlias = tuple[ArrayLike, ArrayLike] | list[Any] | Mapping[str, Any]
 """`(X, y)`, or a dict of X, y and per-row data."""
 BatchesLike: TypeAlias = Iterable[BatchLike] | Callable[[], Iterable[BatchLike]] | Mapping[str, Any]

@@ -43,15 +43,27 @@ def label_codes(value: Any, name: str, n: int, table: Table) -> tuple[Indices, H
 
 def label_columns(value: Any, name: str) -> list[Any]:
     """The two columns of two-way labels, each in its own type, or else the value as one column."""
+    columns = split_columns(value, name)
+    if len(columns) > 2:
+        raise ValueError(
+            f"{name} has {len(columns)} columns of labels; pass one label a row, or two for "
+            "two-way clusters, and merge any columns that name one cluster together"
+        )
+    return columns
+
+
+def split_columns(value: Any, name: str, n: int | None = None) -> list[Any]:
+    """The columns of labels that a value holds. Any number are recognised, given the `n` rows."""
     import narwhals as nw
 
     columns = [value]
     if getattr(value, "nlevels", 1) > 1:
         columns = [value.get_level_values(i) for i in range(value.nlevels)]
     elif isinstance(value, list | tuple):
-        if len(value) and isinstance(value[0], list) and len(value[0]) == 2 < len(value):
-            columns = [[row[i] for row in value] for i in range(2)]
-        elif len(value) <= 3 and all(map(_is_column, value)):
+        width = len(value[0]) if len(value) and isinstance(value[0], list) else 0
+        if (width == 2 < len(value)) if n is None else (0 < width != n == len(value)):
+            columns = [[row[i] for row in value] for i in range(width)]
+        elif (len(value) <= 3 or n is not None) and all(map(_is_column, value)):
             columns = list(value)
     elif len(getattr(value, "shape", ())) == 2 and value.shape[1] > 1 and not is_dask(value):
         if hasattr(value, "iloc"):
@@ -60,11 +72,6 @@ def label_columns(value: Any, name: str) -> list[Any]:
             columns = [x.to_native() for x in nw.from_native(value, eager_only=True).iter_columns()]
         else:
             columns = list(label_array(value, name).T)
-    if len(columns) > 2:
-        raise ValueError(
-            f"{name} has {len(columns)} columns of labels; pass one label a row, or two for "
-            "two-way clusters, and merge any columns that name one cluster together"
-        )
     return columns or [value]
 
 
