@@ -1,6 +1,6 @@
 """What goes into a fit, and what comes out."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from ..._backend import Array, DType, Sparse, library_of, tree_map
 from ..accuracy import both_ok
@@ -18,6 +18,7 @@ from ..structures.moments import FactoredMoments, Reduction, take_along
 from ..structures.penalty import Penalty
 from ..structures.spectrum import Spectrum
 
+T = TypeVar("T")
 Solver: TypeAlias = Literal["auto", "cholesky", "svd", "cg"]
 
 
@@ -125,6 +126,8 @@ class Model(NamedTuple):
     """(k, p): the mean of X over each target's rows, less that in `moments`, if the rows differ"""
     effects: Array | None = None
     """(levels, a, k): the fixed effects, one set after another"""
+    faces: tuple[tuple["Model", ...], ...] = ()
+    """Under bounds and a robust covariance, the model of the free columns by alpha and target."""
 
     @property
     def centre(self) -> Centre:
@@ -155,6 +158,7 @@ class Model(NamedTuple):
             ok=None if self.ok is None else pick(self.ok),
             effects=None if self.effects is None else pick(self.effects, 1),
             groups=tuple(group.alphas(numbers) for group in self.groups),
+            faces=_some(self.faces, numbers),
         )
 
     def targets(self, which: slice | Array) -> "Model":
@@ -169,10 +173,18 @@ class Model(NamedTuple):
             alpha=pick(self.alpha),
             coef=pick(self.coef),
             moments=self.moments.targets(which),
+            penalty=self.penalty.targets(which),
             spectrum=self.spectrum and self.spectrum.targets(which),
             sigma2=None if self.sigma2 is None else pick(self.sigma2, 0),
             sandwich=sandwich and Sandwich(*tree_map(pick, sandwich[:2]), *sandwich[2:]),
             residuals=None if self.residuals is None else pick(self.residuals, 2),
             effects=None if self.effects is None else pick(self.effects, 2),
             mean_gaps=None if self.mean_gaps is None else pick(self.mean_gaps, 0),
+            faces=tuple(_some(row, which) for row in self.faces),
         )
+
+
+def _some(items: tuple[T, ...], which: slice | Array) -> tuple[T, ...]:
+    if isinstance(which, slice):
+        return items[which]
+    return items and tuple(items[i] for i in library_of(which).to_host(which).tolist())

@@ -5,7 +5,12 @@ from typing import TypeVar
 
 from ..._backend import Array, DType, Sparse, compiled, library_of, tree_map
 from ..accuracy import PrecisionError, both_ok
-from ..autodiff.zeros import Solution, with_one_sided_derivatives
+from ..autodiff.zeros import (
+    Solution,
+    undefined_at_zero,
+    undefined_moments,
+    with_one_sided_derivatives,
+)
 from ..factorization.points import training_residuals
 from ..factorization.training import TrainingRows, require_residual_digits
 from ..moments.reduction import keep_rows
@@ -14,6 +19,8 @@ from ..passes.rows import Rows
 from ..solvers import cholesky, iterative, mixed_precision
 from ..solvers.decomposition import decompose, row_kernel
 from .absorbing import with_effects
+from .bounds import solve_bounded
+from .faces import with_faces
 from .model import Model, Prepared, Problem, Solver
 
 T = TypeVar("T")
@@ -69,6 +76,8 @@ def _from_float32_kernel(
     moments, penalty = prepared.moments, prepared.penalty
     if problem.dtype == rows.library.max_float or penalty.free is not None or problem.within:
         return None
+    if not penalty.is_plain:
+        return None
     if mixed_precision.applies(rows, moments, penalty, alpha) and _tries_cholesky(
         problem, prepared, alpha, single
     ):
@@ -85,6 +94,8 @@ def _steps_before_factoring(problem: Problem, rows: Rows, single: bool) -> int:
         return 0 if rows.library.is_sharded(rows) else MOST_STEPS
     if problem.solver != "auto" or not single or not isinstance(rows.X, Sparse):
         return 0
+    if problem.penalty.bounds is not None:
+        return 0
     size, length = sorted(rows.X.shape)
     if not limits.can_factor(size, rows):
         return MOST_STEPS
@@ -98,8 +109,10 @@ def _by_iteration(
     problem: Problem, prepared: Prepared, alpha: Array, steps: int
 ) -> tuple[Array | None, Array | None]:
     """Coefficients, or None if factoring should take over, and the validity flag so far."""
-    library, args = library_of(alpha), (*prepared[:2], alpha, problem.dtype, steps)
+    library, penalty = library_of(alpha), prepared.penalty
+    args = (penalty.centred(prepared.moments), penalty, alpha, problem.dtype, steps)
     coef, solved = library.without_gradient(iterative.solve, iterative.NO_GRADIENT, *args)
+    coef = None if coef is None else penalty.plus_mean(coef)
     if library.is_traced(solved):
         return coef, both_ok(prepared.ok, solved)
     if solved:
@@ -121,14 +134,17 @@ def solve_prepared(
     moments, penalty, gram, ok, spectrum = prepared
     coef = kernel = None
     solver: Solver = "svd"
-    if problem.solver == "cg":
+    if penalty.bounds is not None:
+        coef, solved, solver = solve_bounded(moments, penalty, alpha, problem.solver)
+        ok = both_ok(ok, solved)
+    elif problem.solver == "cg":
         (coef, ok), solver = _by_iteration(problem, prepared, alpha, MOST_STEPS), "cg"
     elif _tries_cholesky(problem, prepared, alpha, single):
         if gram is None:  # Otherwise the check before the pass allowed for this.
             limits.require_factorable(moments.gram_factor.shape[penalty.free is not None], moments)
         if moments.is_wide and penalty.free is None:
             kernel = row_kernel(moments, penalty)
-        found, solved = cholesky.solve(moments, penalty, gram, kernel, alpha)
+        found, solved = _by_cholesky(prepared, kernel, alpha)
         if library_of(moments).is_traced(solved):
             coef, ok, solver = found, both_ok(ok, solved), "cholesky"
         elif solved:
@@ -139,7 +155,7 @@ def solve_prepared(
                 "alpha is too small to make up for it; use solver='auto' or a larger alpha"
             )
     elif single and _is_one_of_many(problem, prepared, alpha):
-        found, solved = cholesky.solve(moments, penalty, gram, None, alpha)
+        found, solved = _by_cholesky(prepared, None, alpha)
         coef = library_of(alpha).with_fallback(
             solved, lambda: found, lambda: prepared.factorize().solve(alpha)
         )
@@ -154,6 +170,12 @@ def solve_prepared(
     return _complete(
         problem, prepared._replace(ok=ok, spectrum=spectrum), alpha, coef, kernel
     ), solver
+
+
+def _by_cholesky(prepared: Prepared, kernel: Array | None, alpha: Array) -> tuple[Array, Array]:
+    moments, penalty, gram = prepared[:3]
+    found, solved = cholesky.solve(penalty.centred(moments), penalty, gram, kernel, alpha)
+    return penalty.plus_mean(found), solved
 
 
 def _is_one_of_many(problem: Problem, prepared: Prepared, alpha: Array) -> bool:
@@ -193,7 +215,10 @@ def _complete(
         if sandwich and rows:
             ridge = tree_map(lambda x: factorization.confined_to_basis(x, rows.X), sandwich.ridge)
             sandwich = sandwich._replace(ridge=ridge)
-    if library_of(alpha).is_differentiated((rows, problem.penalty)):
+    if penalty.bounds is not None:
+        arguments = (rows and rows.weight, problem.penalty.factor)
+        coef, moments = undefined_at_zero(coef, *arguments), undefined_moments(moments, *arguments)
+    elif library_of(alpha).is_differentiated((rows, problem.penalty)):
         fit, factor = Solution(alpha, coef, moments, penalty, spectrum), problem.penalty.factor
         fit = with_one_sided_derivatives(fit, rows, factor, problem.standardize, decompose)
         coef, moments, spectrum = fit.coef, fit.moments, fit.spectrum
@@ -205,6 +230,7 @@ def _complete(
     model = Model(
         alpha, coef, moments, penalty, spectrum, kernel, problem.sigma2, sandwich, residuals, ok
     )
+    model = with_faces(problem, model) if penalty.bounds and sandwich else model
     return model if problem.within is None else with_effects(model, problem.within)
 
 

@@ -88,7 +88,8 @@ class Inference:
     def r_squared(self) -> Array:
         """(a, k). It needs no decomposition of its own."""
         model, moments = self.model, self.model.moments
-        rss = self.statistics().rss if model.spectrum else moments.residual_squares(model.coef)
+        linear = model.spectrum and model.penalty.bounds is None
+        rss = self.statistics().rss if linear else moments.residual_squares(model.coef)
         return r_squared(rss, moments.tss, moments.total_squares)
 
     @remembered
@@ -119,10 +120,23 @@ class Inference:
         xp = self.library.xp
         return xp.concat([intercept[None, ...], xp.permute_dims(slopes, (2, 0, 1))])
 
+    def _change(self, slopes: Array) -> Array:
+        """(1 + p, a, k): how the parameters move with a change in the (a, k, p) slopes."""
+        return self._stack(-slopes @ self.moments().centre.mean, slopes)
+
+    def prior_parameters(self) -> Array:
+        """(1 + p, 1, 1 or k): what the prior mean adds to each parameter."""
+        mean, p = self.model.penalty.mean, self.model.moments.n_features
+        return self.library.zeros(1 + p, 1, 1) if mean is None else self._change(mean[None, ...])
+
     def bias(self, beta: Array) -> Array:
         """(1 + p, a, k), for true slopes of shape (1 or k, p)."""
-        slopes = self.factorization().bias(self.model.alpha, beta)
-        return self._stack(-slopes @ self.moments().centre.mean, slopes)
+        if self.model.penalty.bounds is not None:
+            raise ValueError(
+                "bias has no closed form under bounds, since the fit is not linear in y; "
+                "simulate it, or fit without bounds"
+            )
+        return self._change(self.factorization().bias(self.model.alpha, beta))
 
     @remembered
     def origin(self) -> tuple[Rows, Projection]:

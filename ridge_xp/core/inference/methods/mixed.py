@@ -30,13 +30,15 @@ class _Fit(NamedTuple):
     """(1, k)"""
     noise: Array
     coef: Array
+    """Less the prior mean, which at a large alpha a subtraction would leave no digits."""
 
 
 @compiled
 def _at_minimum(factorization: Factorization) -> _Fit:
     alpha = reml.Restricted(factorization).minimum()
     noise = factorization.penalised_rss(alpha) / factorization.restricted_df()
-    return _Fit(alpha, noise, factorization.solve(alpha))
+    about_prior = factorization._replace(penalty=factorization.penalty._replace(mean=None))
+    return _Fit(alpha, noise, about_prior.solve(alpha))
 
 
 def _minimum(fit: Inference) -> _Fit:
@@ -66,9 +68,9 @@ class Mixed(Method):
         gain = 1 + xp.where(free, 0.0, variance / safe_divisor(reduction))
         unit, df = variance * gain, factorization.restricted_df()
         estimate = Estimate(fit.parameters(coef) * gain, safe_sqrt(noise * unit), df)
-        estimate = self._adjust(fit, estimate).without_rounding_noise(
-            unit, fit.moments(), fit.dtype
-        )
+        estimate = self._adjust(fit, estimate)
+        estimate = estimate._replace(centre=fit.prior_parameters() + estimate.centre)
+        estimate = estimate.without_rounding_noise(unit, fit.moments(), fit.dtype)
         return estimate.without(xp.concat([~first, fit.moments().norms == 0]))
 
     def _adjust(self, fit: Inference, estimate: Estimate) -> Estimate:
@@ -90,6 +92,8 @@ class Mixed(Method):
         null, filter = fit.contrast_null_components(own.contrasts, phi), factorization.filter(alpha)
         variance = filter.apply_to_rows(phi)[0, ...] @ phi.T + null @ null.T / alpha.T[..., None]
         explained = (filter @ factorization.prior()).scaled(1 / alpha)
+        # From here on, the coefficients are measured from their prior mean.
+        own = own._replace(value=own.value - (own.contrasts @ fit.prior_parameters()[:, 0, :]).T)
         centre = (own.contrasts @ fit.parameters(coef)[:, 0, :]).T
         centre, variance, df = self._adjust_joint(fit, own, free, centre, variance)
         reduction = explained.apply_to_rows(phi)[0, ...] @ phi.T

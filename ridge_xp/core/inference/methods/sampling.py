@@ -37,7 +37,9 @@ class Textbook(LinearMethod):
     def _distribution(self, fit: Inference) -> Distribution:
         model, sandwich = fit.model, fit.model.sandwich
         meat = None if sandwich is None else sandwich.ridge
-        return _sampling(fit, model.alpha, model.coef, fit.statistics(), meat)
+        bounded = model.penalty.bounds is not None
+        coef = fit.factorization().solve(model.alpha) if bounded else model.coef
+        return _sampling(fit, model.alpha, coef, fit.statistics(), meat)
 
     def covariance(self, fit: Inference) -> SamplingCovariance:
         covariance = self.distribution(fit).covariance
@@ -97,7 +99,7 @@ class Debiased(Textbook):
         if df.ndim == 1:
             varies = library.promote(fit.moments().norms > 0)
             df = (library.xp.where(varies > 0, df[1:], 0.0) @ varies / library.xp.sum(varies))[None]
-        return self._test(fit, spectrum.coordinates[:, 1:], phi, present, df)
+        return self._test(fit, fit.factorization().least_squares()[:, 1:], phi, present, df)
 
     def _test(self, fit: Inference, gap: Array, phi: Array, present: Array, df: Array) -> JointTest:
         """A `df` of shape (1,) is the mean ν of the hypotheses, each of which has its own.

@@ -1,0 +1,128 @@
+"""A fit within bounds as an ordinary ridge on its free columns, which is called its face."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Self, TypeVar
+
+from ..._backend import Array, library_of
+from ..factorization.factorization import Factorization
+from ..factorization.points import predict
+from ..factorization.training import TrainingRows
+from ..moments.batches import Batches
+from ..passes.centring import Centre
+from ..passes.limits import require_memory
+from ..passes.rows import Part, Rows, Source
+from ..structures.moments import FactoredMoments, Reduction
+from ..structures.penalty import Penalty
+from .model import Model, Problem
+
+T = TypeVar("T")
+
+
+def on_free_columns(
+    moments: FactoredMoments, penalty: Penalty, free: Array, coef: Array
+) -> tuple[FactoredMoments, Penalty]:
+    """The unbounded problem of one target, in which all but the `free` columns keep their `coef`.
+
+    Their part is taken out of y, and they become constant columns with `coef` for a prior mean.
+    """
+    library = library_of(moments)
+    xp, mask = library.xp, library.promote(free)
+    held, norms = xp.where(free, 0.0, coef)[None, :], moments.norms * mask
+    moments = moments.less(held)._replace(
+        gram_factor=moments.gram_factor * mask,
+        norms=norms,
+        rank=xp.minimum(moments.rank, library.cast(xp.count_nonzero(norms), moments.rank.dtype)),
+        d_xty=None if moments.d_xty is None else moments.d_xty * mask[:, None],
+    )
+    return moments, penalty._replace(
+        factor=mask if penalty.factor is None else penalty.factor * mask,
+        mean=held if penalty.mean is None else held + penalty.mean * mask,
+        bounds=None,
+    )
+
+
+def free_columns(model: Model) -> Array:
+    """(a, k, p): whether each coefficient is strictly within its bounds."""
+    assert model.penalty.bounds is not None
+    mask: Array = model.penalty.bounds.reached(model.coef) == 0
+    return mask
+
+
+def face(model: Model, i: int, j: int) -> Model:
+    """That of alpha i and target j."""
+    if model.faces:
+        return model.faces[i][j]
+    own = model._replace(spectrum=None, kernel=None, sandwich=None, residuals=None, ok=None)
+    own = own._replace(alpha=own.alpha[i : i + 1, :], coef=own.coef[i : i + 1, ...])
+    own = own.targets(slice(j, j + 1))
+    free, coef = free_columns(own)[0, 0, :], own.coef[0, 0, :]
+    moments, penalty = on_free_columns(own.moments, own.penalty, free, coef)
+    return own._replace(moments=moments, penalty=penalty)
+
+
+def with_faces(problem: Problem, model: Model) -> Model:
+    """The model with the robust covariance of every face, each from its own pass over the rows."""
+    (a, k, p), m = model.coef.shape, model.moments.gram_factor.shape[0]
+    rows, frees = problem.rows.indexable, free_columns(model)
+    size = a * k * m * (2 * p + 5 * m) + (rows.size * rows.entries if rows else 0)
+    what = f"a robust covariance within bounds for {a * k:,} fit(s)"
+    require_memory(size, model, what, "fit fewer alphas or targets, or pass the rows in batches")
+
+    def one(i: int, j: int) -> Model:
+        own, free, xp = face(model, i, j), frees[i, j, :], library_of(model).xp
+        factorization, centre = Factorization.of(own.moments, own.penalty), own.moments.centre
+        transform = partial(_free_rows, centre, free, own.coef)
+        source = _transformed(problem.rows.targets(slice(j, j + 1)), transform)
+        zero = xp.zeros_like(centre.y_offset)
+        centre = centre._replace(y_origin=xp.zeros_like(centre.y_origin), y_offset=zero)
+        centred = factorization._replace(moments=own.moments._replace(centre=centre))
+        run = TrainingRows.runner(source, centred, problem.intercept)
+        sandwich = run(lambda rows: problem.covariance.sandwich(rows, centred, own.alpha))
+        return own._replace(spectrum=factorization.spectrum, sandwich=sandwich)
+
+    return model._replace(faces=tuple(tuple(one(i, j) for j in range(k)) for i in range(a)))
+
+
+def _free_rows(centre: Centre, free: Array, coef: Array, rows: Rows) -> Rows:
+    """With zeros in the held columns, and with y less its mean and their part."""
+    library = library_of(coef)
+    held = library.xp.where(free, 0.0, coef)
+    rows = rows.whole()
+    Y = predict(Rows(rows.X, rows.Y), centre, held, library.max_float)[:, 0, :]
+    return rows._replace(X=rows.X * library.cast(free, rows.X.dtype), Y=Y)
+
+
+def _transformed(source: Source, transform: Callable[[Rows], Rows]) -> Source:
+    rows = source.indexable
+    return _Transformed(source, transform) if rows is None else transform(rows)
+
+
+class _Transformed(Batches):
+    """Batches of one target, each of which is transformed as it is read."""
+
+    def __init__(self, source: Source, transform: Callable[[Rows], Rows]) -> None:
+        self.source, self.transform = source, transform
+        self.library, self.n_features, self.n_targets = source.library, source.n_features, 1
+
+    def reduction(self, intercept: bool) -> Reduction:
+        raise NotImplementedError
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    def targets(self, which: slice) -> Self:
+        return self
+
+    def reduce(self, function: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
+        return self.source.reduce(partial(_on_part, self.transform, function), merge)
+
+    def fold(self, step: Callable[[T | None, Part], T]) -> T:
+        return self.source.fold(partial(_on_part, self.transform, step))
+
+
+def _on_part(transform: Callable[[Rows], Rows], function: Callable[..., T], *args: object) -> T:
+    *state, part = args
+    assert isinstance(part, Part)
+    return function(*state, part._replace(rows=transform(part.rows)))

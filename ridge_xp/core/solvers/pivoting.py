@@ -1,0 +1,142 @@
+"""Ridge within bounds, by block principal pivoting on the normal equations.
+
+Each step holds some coefficients at a bound and solves for the others. It then holds every free
+coefficient that has crossed a bound, and frees every held one whose gradient points inward. Where
+that stops making progress it changes only the last of them, which cannot cycle (Júdice and Pires's
+method). Many fits are solved at once, and no shape depends on a value.
+"""
+
+from typing import NamedTuple
+
+from ..._backend import Array, compiled, library_of, load
+from .. import accuracy
+from ..passes.tiles import map_tiles
+from ..structures.moments import FactoredMoments
+from ..structures.penalty import Bounds, Penalty
+
+PATIENCE = 3
+"""How many block steps may fail to lower the count of violations."""
+
+
+class _Systems(NamedTuple):
+    """`(G + αF) b = X'y + αF b⁰` for a tile of fits, scaled to a unit diagonal."""
+
+    matrix: Array
+    """(a, 1 or k, p, p)"""
+    rhs: Array
+    """(a, k, p)"""
+    scale: Array
+    """(a, 1 or k, p): what multiplies a coefficient"""
+    trusted: Array
+    """(a, 1 or k): whether the matrix is well conditioned. If not, it is the identity."""
+
+
+class _State(NamedTuple):
+    side: Array
+    """(a, k, p): −1 at the lower bound, 1 at the upper, and 0 if free, for the next step"""
+    coef: Array
+    violations: Array
+    """(a, k): how many conditions of a minimum `coef` breaks"""
+    fewest: Array
+    failures: Array
+
+
+def solve(
+    moments: FactoredMoments, penalty: Penalty, alpha: Array, steps: int
+) -> tuple[Array, Array]:
+    """(a, k, p) coefficients, and (a, k) flags for those that `steps` solved accurately."""
+    library, p, k = library_of(moments), moments.n_features, moments.n_targets
+    xp, factor, xty = library.xp, load(moments.gram_factor), moments.xty.T
+    gram = factor.T @ factor
+    conditioning = _conditioning(*library.stop_gradient((gram, penalty, xp.min(alpha))))
+    sides: dict[int, Array] = {}
+
+    def one_tile(alpha: Array, targets: slice) -> tuple[Array, Array]:
+        own = penalty.targets(targets)
+        systems = _systems(gram, xty[targets, :], own, alpha, *conditioning)
+        # The solution at the last alpha is a good guess at the next.
+        start = sides.get(targets.start, library.zeros(p))
+        end = _pivot(library.stop_gradient(systems), own.bounds, start, steps)
+        sides[targets.start], coef = end.side[-1, ...], end.coef
+        if library.is_differentiated(systems):
+            coef = _held_at(systems, own.bounds, end.side)
+        coef = xp.reshape(penalty.constrain(xp.reshape(coef, (-1, p))), coef.shape)
+        return coef, (end.violations == 0) & systems.trusted
+
+    # JAX compiles a copy of each call, so it gets few and large ones.
+    elements = library.block_elements if library.mutable else library.tile_elements
+    return map_tiles(one_tile, alpha, k, elements // p**2)
+
+
+def _ridge(gram: Array, penalty: Penalty, alpha: Array) -> Array:
+    """(..., p): αf. A constant column with no penalty gets 1, and so its prior mean."""
+    xp = library_of(gram).xp
+    ridge = alpha[..., None] * (1.0 if penalty.factor is None else penalty.factor)
+    return xp.where(xp.linalg.diagonal(gram) + ridge == 0, 1.0, ridge)
+
+
+@compiled
+def _conditioning(gram: Array, penalty: Penalty, alpha: Array) -> tuple[Array, Array]:
+    """The least eigenvalue that can be trusted, and whether the system at one alpha exceeds it.
+
+    A larger alpha is then safe too, and so is any subset of the columns.
+    """
+    library = library_of(gram)
+    system = library.add_diagonal(gram, _ridge(gram, penalty, alpha))
+    system = accuracy.equilibrate(system, library.xp.sqrt(library.xp.linalg.diagonal(system)))[0]
+    least = accuracy.least_trusted_eigenvalue(system, system.dtype)
+    return least, accuracy.eigenvalues_exceed(system, least)
+
+
+@compiled
+def _systems(
+    gram: Array, xty: Array, penalty: Penalty, alpha: Array, least: Array, all_trusted: Array
+) -> _Systems:
+    library, ridge = library_of(gram), _ridge(gram, penalty, alpha)
+    xp, identity = library.xp, library.eye(gram.shape[0])
+    diagonal = xp.linalg.diagonal(gram) + ridge
+    trusted, scale = all_trusted | xp.all(ridge > least * diagonal, axis=-1), xp.sqrt(diagonal)
+    matrix = (gram + identity * ridge[..., None]) / (scale[..., None] * scale[..., None, :])
+    rhs = xty if penalty.mean is None else xty + ridge * penalty.mean
+    return _Systems(
+        xp.where(trusted[..., None, None], matrix, identity), rhs / scale, scale, trusted
+    )
+
+
+def _times(matrix: Array, vectors: Array) -> Array:
+    return (matrix @ vectors[..., None])[..., 0]
+
+
+@compiled
+def _held_at(systems: _Systems, bounds: Bounds, side: Array) -> Array:
+    """(a, k, p): the minimum over the free coefficients."""
+    library, (matrix, rhs, scale, _) = library_of(side), systems
+    xp, free, held = library.xp, side == 0, bounds.at(side)
+    pairs = free[..., None] & free[..., None, :]
+    rhs = xp.where(free, rhs - _times(matrix, held * scale), 0.0)
+    found = xp.linalg.solve(xp.where(pairs, matrix, library.eye(side.shape[-1])), rhs[..., None])
+    return xp.where(free, found[..., 0] / scale, held)
+
+
+@compiled
+def _pivot(systems: _Systems, bounds: Bounds, start: Array, steps: int) -> _State:
+    library, (matrix, rhs, scale, trusted) = library_of(start), systems
+    xp, p, sizes = library.xp, rhs.shape[-1], library.xp.abs(matrix)
+    numbers = library.promote(library.arange(p)) + 1
+
+    def step(state: _State) -> _State:
+        coef = _held_at(systems, bounds, state.side)
+        gradient = _times(matrix, coef * scale) - rhs
+        noise = 16 * library.eps(rhs.dtype) * (_times(sizes, xp.abs(coef * scale)) + xp.abs(rhs))
+        inward = (state.side * gradient > noise) & (bounds.low < bounds.high)
+        change = xp.where(inward, -state.side, bounds.crossed(coef))
+        violations = xp.sum(xp.abs(change), axis=-1)
+        failures = xp.where(violations < state.fewest, 0.0, state.failures + 1)
+        last = numbers == xp.max(xp.abs(change) * numbers, axis=-1, keepdims=True)
+        change = xp.where((failures <= PATIENCE)[..., None] | last, change, 0.0)
+        fewest = xp.minimum(violations, state.fewest)
+        return _State(state.side + change, coef, violations, fewest, failures)
+
+    zeros, many = xp.zeros_like(rhs), xp.zeros_like(rhs[..., 0]) + p + 1
+    state = _State(zeros + start, zeros, many, many, 0 * many)
+    return library.repeat(step, state, lambda x: xp.any((x.violations > 0) & trusted), steps)

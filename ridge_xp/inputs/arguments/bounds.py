@@ -1,0 +1,118 @@
+"""The `bounds` and `prior_mean` arguments."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..._backend import Array, HostArray, Library, library_of
+from ...core.structures.penalty import Bounds, Penalty
+from ..rows.data import Options
+from ..values.array_like import Numbers
+from ..values.arrays import as_array, parameter
+from ..values.header import Header
+from ..values.names import Axis, by_name, feature_axis, is_series, positions, target_axis
+
+Pair: TypeAlias = tuple[Numbers | None, Numbers | None]
+BoundsLike: TypeAlias = Pair | Mapping[Any, tuple[float | None, float | None]]
+"""`(low, high)`, each one number, one for each column or None; or such pairs by column."""
+
+
+def read_prior_mean(
+    value: Any, penalty: Penalty, library: Library, p: int, k: int, header: Header
+) -> Array | None:
+    """(1 or k, p). The levels of a category count only through their differences."""
+    if value is None:
+        return None
+    named = by_name(value, "prior_mean", feature_axis(header, p, 0.0), target_axis(header, k))
+    mean = parameter(named, "prior_mean", library, signed=True)
+    if tuple(mean.shape) not in ((), (p,), (1, p), (k, p)):
+        raise ValueError(
+            f"prior_mean has shape {tuple(mean.shape)} but X has {p} columns and y has {k} "
+            "target(s); pass one number, one for each column, or a row of them for each target"
+        )
+    return penalty.constrain(mean + library.zeros(1, p))
+
+
+def read_bounds(value: Any, library: Library, p: int, header: Header) -> Bounds | None:
+    if value is None:
+        return None
+    if isinstance(value, Mapping) or is_series(value):
+        pairs = [_pair(pair, f"bounds[{key!r}]") for key, pair in value.items()]
+        order = positions(list(value.keys()), "bounds", feature_axis(header, p, 0.0))
+        sides = [[None if i is None else pairs[i][end] for i in order] for end in (0, 1)]
+    else:
+        sides = list(_pair(value, "bounds"))
+    low = _side(sides[0], "the lower side of bounds", feature_axis(header, p, -np.inf))
+    high = _side(sides[1], "the upper side of bounds", feature_axis(header, p, np.inf))
+    for j in np.flatnonzero((low > high) | (low == np.inf) | (high == -np.inf)):
+        raise ValueError(
+            f"bounds for column {header.names[j] if header.names else int(j)!r} are "
+            f"({low[j]:g}, {high[j]:g}), which no number is within; pass (low, high) with "
+            "low ≤ high, and None for no bound"
+        )
+    bounded = np.isfinite(low) | np.isfinite(high)
+    for term in header.terms:
+        if term.sum_to_zero and bounded[term.columns].any():
+            raise ValueError(
+                f"bounds (or positive=True) apply to the levels of {term.name!r}, whose "
+                "coefficients sum to zero; bound other columns by name, as in "
+                "bounds={'x': (0, None)}, or choose a coding such as "
+                "C(column, contr.treatment(baseline)), whose columns may each have bounds"
+            )
+    return Bounds(library.constant(low), library.constant(high)) if bounded.any() else None
+
+
+def cv_with_bounds(cv: Any, options: Options, one_pass: bool) -> Any:
+    """`cv`, which under bounds must be folds. With `one_pass`, no row can be read again."""
+    if options.bounds is None:
+        return cv
+    if one_pass:
+        raise ValueError(
+            "with bounds or positive=True, alpha is chosen by folds, which moments, iterators and "
+            "partial_fit cannot give; pass the rows, or a function that returns a fresh iterator "
+            "of batches, or fit at one alpha"
+        )
+    if options.groups is not None:
+        return cv
+    if isinstance(cv, str):
+        raise ValueError(
+            f"cv={cv!r} is a formula for a fit that is linear in y, which one with bounds or "
+            "positive=True is not; leave cv out, or pass a number of folds or a splitter"
+        )
+    return 5 if cv is None else cv
+
+
+def _pair(value: Any, name: str) -> tuple[Any, Any]:
+    if not (isinstance(value, tuple) and len(value) == 2):
+        hint = ", since a list could also mean a pair for each column" * isinstance(value, list)
+        raise TypeError(
+            f"{name} is {value!r:.60}; pass a tuple (low, high), with None for no bound{hint}"
+        )
+    return value
+
+
+def _side(value: Any, name: str, features: Axis) -> HostArray:
+    """(p,), with the default of `features` for None."""
+    value = by_name(value, name, features)
+    if isinstance(value, list | tuple):
+        value = [features.default if x is None else _on_host(x, name) for x in value]
+    values = _on_host(features.default if value is None else value, name)
+    if values.shape not in ((), (features.size,)):
+        raise ValueError(
+            f"{name} has shape {values.shape} but X has {features.size} columns; "
+            "pass one number, or one for each column"
+        )
+    if np.isnan(values).any():
+        raise ValueError(f"{name} contains NaN; pass None or infinity for no bound")
+    return np.broadcast_to(values, (features.size,)).copy()
+
+
+def _on_host(value: Any, name: str) -> HostArray:
+    if type(value) in (float, int):
+        return np.asarray(value, np.float64)
+    array = as_array(value, name)
+    library = library_of(array)
+    if library.is_traced(array) or library.is_differentiated(array):
+        raise TypeError(f"{name} is traced or requires a gradient; pass constant bounds")
+    return np.asarray(library.to_host(array), np.float64)
