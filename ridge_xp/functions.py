@@ -18,6 +18,7 @@ from .core.selection.base import Criterion
 from .core.selection.row_folds import RowFolds
 from .core.selection.search import search
 from .inputs.arguments.batch_splits import read_batch_cv
+from .inputs.arguments.bounds import cv_with_bounds
 from .inputs.arguments.options import (
     Keywords,
     alpha_grid,
@@ -77,7 +78,7 @@ def fit(
     alpha: Numbers = 1.0,
     **keywords: Unpack[Keywords],
 ) -> RidgeResult:
-    """Minimise `Σ wᵢ (yᵢ − b₀ − xᵢ'b)² + alpha Σ fⱼ bⱼ²`.
+    """Minimise `Σ wᵢ (yᵢ − b₀ − xᵢ'b)² + alpha Σ fⱼ (bⱼ − mⱼ)²`.
 
     Parameters
     ----------
@@ -92,6 +93,10 @@ def fit(
         Fit b₀, which is never penalised.
     penalty_factor : (n_features,), or a dict by column name
         The f above. 0 leaves a column unpenalised.
+    prior_mean : float, (n_features,), (n_targets, n_features), or a dict by column name
+        The m above, which the coefficients shrink towards. By default 0.
+    bounds : (low, high), or a dict of such pairs by column name
+        Limits on the coefficients. Each side is a number, one for each column, or None.
     standardize : bool
         Penalise as if each column had variance 1. Coefficients stay in your units.
     solver : "auto", "cholesky", "svd" or "cg"
@@ -163,7 +168,7 @@ def select(
         By default, a grid from the data's own spectrum that closes in on the minimum.
     cv : "loo", "gcv", "reml", int, scikit-learn splitter or (train, test) index pairs
         By default leave-one-out; with `groups`, up to five folds of whole groups; and for
-        batches and moments, GCV.
+        batches and moments, GCV. With `bounds` it must be folds, by default five.
     scoring : "mse", "r2", "correlation", or a scikit-learn scorer or its name
         By default "mse". A function of `(model, X, y)` gets each fold's fitted `Ridge` and its
         held-out rows, with all targets at once unless `alpha_per_target`.
@@ -176,7 +181,7 @@ def select(
     """
     options = read_keywords(keywords, "select")
     separately = flag(alpha_per_target, "alpha_per_target")
-    how = read_loss(scoring)
+    how, cv = read_loss(scoring), cv_with_bounds(cv, options, isinstance(X, Moments | Iterator))
     with _fitting(X, y, options, alphas, cv) as data:
         grid = None if alphas is None else alpha_grid(alphas, library_of(rows_of(data)))[:, 0]
         problem = make_problem(data, options)

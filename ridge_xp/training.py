@@ -8,6 +8,7 @@ from typing import Any
 from . import functions
 from ._backend import HostArray
 from .inputs.arguments.batch_splits import read_batch_cv
+from .inputs.arguments.bounds import cv_with_bounds
 from .inputs.arguments.options import alpha_grid, check_choices, make_problem, per_target
 from .inputs.arguments.scoring import read_loss
 from .inputs.arguments.splits import read_keep_predictions
@@ -123,6 +124,8 @@ def moment_options(
     """Those of an estimator's options that the functions share, if moments are enough for them."""
     shared = Options(**{name: options[name] for name in MODEL_OPTIONS if name in options})
     needs, cv = check_choices(shared), options.get("cv", NO_CV)
+    if "alphas" in options:
+        cv_with_bounds(cv, shared, True)
     refuse_second_pass(shared, needs, cv, obstacle)
     return shared
 

@@ -45,6 +45,7 @@ class Linear(Estimator[Training]):
     """An estimator that is fitted by `ridge_xp.fit`."""
 
     fit_intercept: bool
+    positive: bool
     _solve: Callable[..., RidgeResult | Selection] = staticmethod(functions.fit)
 
     def __sklearn_tags__(self) -> Any:
@@ -58,7 +59,11 @@ class Linear(Estimator[Training]):
         options = {name: getattr(self, name) for name in _shared_options(kind)}
         if isinstance(options["solver"], str) and options["solver"] in ITERATIVE_SOLVERS:
             options["solver"] = "auto"
-        return options
+        if not flag(self.positive, "positive"):
+            return options
+        if options["bounds"] is not None:
+            raise ValueError("positive is True and bounds is given; put the lower 0 in bounds")
+        return options | {"bounds": (0.0, None)}
 
     def _train(
         self, X: object, y: object, keywords: dict[str, Any], formula: Formula | None = None

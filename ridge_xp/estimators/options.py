@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal, TypeAlias
 
 from ..core.fitting.model import Solver
+from ..inputs.arguments.bounds import BoundsLike
 from ..inputs.arguments.covariances import CovType
 from ..inputs.arguments.scoring import ScoringLike
 from ..inputs.arguments.splits import CVLike
@@ -28,6 +29,9 @@ class LinearOptions:
 
     _: KW_ONLY
     penalty_factor: Numbers | None = None
+    prior_mean: Numbers | None = None
+    bounds: BoundsLike | None = None
+    positive: bool = False
     standardize: bool = False
     solver: Solver | IterativeSolver = "auto"
     backend: Backend | None = None

@@ -12,6 +12,7 @@ from ..core.effects.levels import AbsorbedSet
 from ..core.factorization.points import intercepts
 from ..core.fitting.groups import Members, join, members_of
 from ..core.fitting.model import Model
+from ..core.inference import bounded
 from ..core.inference.fitted import Inference
 from ..core.inference.methods.auto import METHODS, MethodName
 from ..core.inference.methods.base import Method
@@ -279,19 +280,19 @@ class Fitted(Record):
     @by_target
     def edf(self) -> Array:
         """Effective degrees of freedom: tr H, intercept included."""
-        return self._value(self._inference.statistics().edf)
+        return self._value(bounded.statistics(self._inference).edf)
 
     @property
     @by_target
     def df_residual(self) -> Array:
         """tr (I − H)², which is n minus the rank at α = 0."""
-        return self._value(self._inference.statistics().df_residual)
+        return self._value(bounded.statistics(self._inference).df_residual)
 
     @property
     @by_target
     def mse(self) -> Array:
         """The estimated noise variance, RSS / `df_residual`. NaN at exact interpolation."""
-        return self._value(self._inference.statistics().mse)
+        return self._value(bounded.statistics(self._inference).mse)
 
     @property
     @by_target
@@ -313,7 +314,7 @@ class Fitted(Record):
     @by_target
     def r_squared_adj(self) -> Array:
         """1 − (1 − R²)(n − 1) / `df_residual`."""
-        library, df = self._library, self._inference.statistics().df_residual
+        library, df = self._library, bounded.statistics(self._inference).df_residual
         ratio = (library.promote(self._state.moments.n) - 1) / library.xp.where(df > 0, df, np.nan)
         return self._value(1 - (1 - self._inference.r_squared()) * ratio)
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from .._backend import Array, DType
 from ..core.factorization.contributions import contributions
 from ..core.factorization.points import predict
+from ..core.inference import bounded
 from ..core.inference.estimates import Estimate
 from ..core.inference.methods.auto import MethodName
-from ..core.inference.methods.sampling import TEXTBOOK
 from ..core.inference.wald import Hypotheses
 from ..core.passes.limits import require_memory
 from ..inputs.arguments.absorb import level_numbers
@@ -116,7 +116,7 @@ class RidgeResult(Fitted):
     @by_target
     def standard_errors(self, include_intercept: bool = False) -> Array:
         """The spread of each ridge coefficient around its own expectation, (features,)."""
-        return self._by_coefficient(TEXTBOOK.scales(self._inference), include_intercept)
+        return self._by_coefficient(bounded.standard_errors(self._inference), include_intercept)
 
     @by_target
     def covariance_matrix(self, include_intercept: bool = False) -> Array:
@@ -124,9 +124,7 @@ class RidgeResult(Fitted):
         first, (a, k, p) = self._first(include_intercept), self._state.coef.shape
         what = f"the covariance matrix of {p:,} features for {a * k:,} fit(s)"
         require_memory(3 * a * k * p * p, self._state, what, "use standard_errors() or wald_test()")
-        inference = self._inference
-        phi = inference.parameter_coordinates()[first:, :]
-        return self._answer(TEXTBOOK.covariance(inference).matrix(phi))
+        return self._answer(bounded.covariance_matrix(self._inference, first))
 
     @by_target
     def t_statistics(
@@ -153,9 +151,8 @@ class RidgeResult(Fitted):
     ) -> Array:
         """(features, 2), at `level`, by default 0.95. Or pass `alpha`, which is one minus that."""
         tail = self._tail(alpha, level)
-        ridge = self._inference.parameters(self._state.coef)
-        bounds = self._estimate(method).intervals(ridge, tail)
-        return self._by_coefficient(bounds, include_intercept)
+        ends = bounded.intervals(self._inference, self._estimate(method), tail)
+        return self._by_coefficient(ends, include_intercept)
 
     @numeric
     def bias(self, beta: Any, include_intercept: bool = False) -> Array:
@@ -310,12 +307,9 @@ class RidgeResult(Fitted):
         """The variance of the estimated `"mean"` at each row, or of the error in predicting a
         future `"observation"` of the given weight, by default the mean training weight.
         It leaves out the shrinkage bias."""
-        data, inference = self._points(X, sample_weight), self._inference
-        covariance = TEXTBOOK.covariance(inference)
-        return self._by_row(
-            inference.point_variances(data.rows, data.dtype, covariance, _is_observation(kind)),
-            data,
-        )
+        data, observation = self._points(X, sample_weight), _is_observation(kind)
+        values = bounded.point_variances(self._inference, data.rows, data.dtype, observation)
+        return self._by_row(values, data)
 
     @by_partition
     @by_row_and_target
@@ -344,7 +338,7 @@ class RidgeResult(Fitted):
     def leverage(self, X: RowsLike, *, sample_weight: ArrayLike | float | None = None) -> Array:
         """`w z'(G + αF)⁻¹z` for each row: on the training rows and weights, H's diagonal."""
         data = ignore_unused(self._points(X, sample_weight))
-        return self._by_row(self._inference.leverage(data.rows, data.dtype), data)
+        return self._by_row(bounded.leverage(self._inference, data.rows, data.dtype), data)
 
     @numeric
     def score_targets(

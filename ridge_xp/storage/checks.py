@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from math import prod
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -89,6 +90,9 @@ class _Sizes:
             _require(field, annotations[attribute], name)
             if kind is Model and key == "groups":
                 self.group_sizes = [self._of_group(group) for group in field]
+            elif kind is Model and key == "faces":
+                for face in chain(*field):
+                    self._of_group(face, a=1, k=1)
             elif not _conforms(field, Array):
                 self.check(field)
             elif not self._fits(field, entry.shapes[key], key in ("gram_factor", "span")):
@@ -96,10 +100,10 @@ class _Sizes:
         if not all(_rules(value, self.lengths, self.group_sizes)):
             raise ValueError(f"the fields of {entry.name} do not fit the rest")
 
-    def _of_group(self, group: Model) -> int:
+    def _of_group(self, group: Model, **lengths: int) -> int:
         """Check a group, which shares only the alphas and the features, and count its targets."""
         own = _Sizes()
-        own.lengths, own.batch = {x: self.lengths[x] for x in "1ap"}, self.batch
+        own.lengths, own.batch = {x: self.lengths[x] for x in "1ap"} | lengths, self.batch
         own.check(group)
         return 0 if group.groups else own.lengths["k"]
 
@@ -173,6 +177,7 @@ def _rules(value: object, lengths: dict[str, int], group_sizes: list[int]) -> It
                 yield len(value.labels) in (0, len(group_sizes))
         case Model():
             yield value.mean_gaps is None or bool(value.groups)
+            yield not value.faces or [*map(len, value.faces)] == [k] * a
         case AbsorbedSet():
             yield len(set(value.levels)) > 0 and len(value.components) in (0, len(value.levels))
         case Header():

@@ -18,7 +18,7 @@ from ..core.fitting.model import Model
 from ..core.passes.centring import Centre
 from ..core.selection.search import Search
 from ..core.structures.moments import FactoredMoments
-from ..core.structures.penalty import Penalty
+from ..core.structures.penalty import Bounds, Penalty
 from ..core.structures.spectrum import Basis, Spectrum
 from ..inputs.formulas import Formula
 from ..inputs.rows.classes import Classes
@@ -93,6 +93,7 @@ SCHEMA: dict[type, Entry] = {
         effects="effects: e a k",
         groups="groups",
         mean_gaps="mean_gaps: k p",
+        faces="faces",
     ),
     FactoredMoments: Entry(
         "factored_moments",
@@ -123,7 +124,10 @@ SCHEMA: dict[type, Entry] = {
         factor="factor: p",
         free="free: int _",
         sum_to_zero="sum_to_zero: int _ p",
+        mean="mean: k|1 p",
+        bounds="bounds",
     ),
+    Bounds: Entry("bounds", low="low: p", high="high: p"),
     Spectrum: Entry(
         "spectrum",
         eigenvalues="eigenvalues: r",

@@ -144,8 +144,9 @@ def _one_sided(
         if standardize:
             d_variances = (squares - variances * xp.sum(d_weight)) / moments.weight
             d_penalty = d_penalty + (d_variances if factor is None else factor * d_variances)
+    deviation = coef if penalty.mean is None else coef - penalty.mean
     rhs = penalty.constrain(
-        xp.reshape(rhs - alpha[..., None] * d_penalty * coef, (-1, coef.shape[2]))
+        xp.reshape(rhs - alpha[..., None] * d_penalty * deviation, (-1, coef.shape[2]))
     )
 
     # (G + αF)⁻¹ is T S T' + N / α, where N is the inverse of F on the null space of G.

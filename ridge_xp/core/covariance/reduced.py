@@ -174,7 +174,7 @@ def _accurate(reduced: Reduced, rows: TrainingRows, slots: Array, spectrum: Spec
         vectors = vectors * pseudo_reciprocal(xp.sqrt(library.row_dots(vectors, vectors)))[:, None]
         size = library.block_rows(rows.source.width + count)
         trials = library.asarray(np.random.default_rng(0).normal(size=(4, r)), library.max_float)
-        others = rows.along(xp.concat([vectors, trials]), spectrum.coordinates)
+        others = rows.along(xp.concat([vectors, trials]))
         sums, products = others.sum(_other_clusters, slots, which // m, size=size)
         # How far Φ is from orthonormal along each vector, which bounds what can be told from 0.
         noise = xp.max(xp.abs(products[:, :4] - vectors @ trials.T), axis=1)

@@ -47,7 +47,7 @@ class Factorization(NamedTuple):
 
     def targets(self, which: slice) -> "Factorization":
         return Factorization(
-            self.moments.targets(which), self.penalty, self.spectrum.targets(which)
+            self.moments.targets(which), self.penalty.targets(which), self.spectrum.targets(which)
         )
 
     # Filters
@@ -103,19 +103,29 @@ class Factorization(NamedTuple):
 
     @compiled
     def solve(self, alpha: Array, weights: Array | None = None) -> Array:
-        """(a, k, p): the ridge coefficients `T S z`, or their (1, k, p) sum with `weights`."""
+        """(a, k, p): the ridge coefficients `b⁰ + T S z`, or their (1, k, p) sum with `weights`."""
         xp, tangents = library_of(self).xp, self.spectrum.tangents
         filter, reciprocal = self.filter(alpha), pseudo_reciprocal(alpha)
         if weights is not None:
             filter = filter.scaled(weights).summed()
             reciprocal = xp.sum(weights * reciprocal, axis=0, keepdims=True)
-        coef = self.to_features(filter.apply(self.spectrum.coordinates))
+        coef = self.penalty.plus_mean(self.to_features(filter.apply(self.spectrum.coordinates)))
         return plus_tangent(coef, tangents and tangents.d_null, mul, reciprocal[..., None])
+
+    def coordinates_of(self, coef: Array) -> Array:
+        """(m, r): the coordinates of the fitted values of (m, p) slopes."""
+        return (coef @ self.moments.gram_factor.T) @ self.spectrum.left
+
+    def least_squares(self) -> Array:
+        """(k, r): the least-squares coordinates, about zero rather than the prior mean."""
+        z, mean = self.spectrum.coordinates, self.penalty.mean
+        return z if mean is None else z + self.coordinates_of(mean)
 
     @compiled
     def bias(self, alpha: Array, beta: Array) -> Array:
-        """(a, k, p): `−α A⁻¹Fβ`, for true slopes β of shape (1 or k, p)."""
-        coordinates = (beta @ self.moments.gram_factor.T) @ self.spectrum.left
+        """(a, k, p): `−α A⁻¹F(β − b⁰)`, for true slopes β of shape (1 or k, p)."""
+        beta = beta if self.penalty.mean is None else beta - self.penalty.mean
+        coordinates = self.coordinates_of(beta)
         outside = beta - self.to_features(coordinates)
         outside = library_of(self).xp.where(self.is_singular(), outside, 0.0)
         return -self.to_features(self.complement(alpha).apply(coordinates)) - outside

@@ -62,8 +62,8 @@ class TrainingRows(ABC):
         """Some of the rows, if they can be indexed. Use `held` before a `fold` over them."""
 
     @abstractmethod
-    def along(self, vectors: Array, z: Array) -> "TrainingRows":
-        """With `phi` times the (q, r) `vectors` and then the (k, r) coordinates z: (rows, q + k).
+    def along(self, vectors: Array) -> "TrainingRows":
+        """With `phi` times the (q, r) `vectors` as its first q columns.
 
         That costs less than all r coordinates. The leverages mean nothing.
         """
@@ -120,9 +120,10 @@ class _TallRows(TrainingRows):
         view.source = rows._replace(visited=numbers)
         return view
 
-    def along(self, vectors: Array, z: Array) -> TrainingRows:
+    def along(self, vectors: Array) -> TrainingRows:
         library, (directions, constant, shift) = self.source.library, self.projector.projection
-        both = library.cast(library.xp.concat([vectors, z]), self.dtype).T
+        z = self.projector.coordinates
+        both = library.xp.concat([library.cast(vectors, self.dtype), z]).T
         last = (
             library.arange(both.shape[1]) == vectors.shape[0] + library.arange(z.shape[0])[:, None]
         )
@@ -239,7 +240,7 @@ def _working_arrays(factorization: Factorization, dtype: DType) -> tuple[Array, 
     library, (moments, _, spectrum) = library_of(factorization), factorization
     bound = library.xp.clip(0.1 * spectrum.df / library.promote(moments.n), None, HIGH_LEVERAGE)
     z, penalised, bound = (
-        library.cast(x, dtype) for x in (spectrum.coordinates, spectrum.penalised, bound)
+        library.cast(x, dtype) for x in (factorization.least_squares(), spectrum.penalised, bound)
     )
     return z, penalised, bound
 
@@ -270,9 +271,9 @@ class _HeldRows(TrainingRows):
         rows = tree_map(lambda x: self.source.library.take_rows(x, numbers), self.outlying)
         return _HeldRows(self.source, rows, self.resolution)
 
-    def along(self, vectors: Array, z: Array) -> TrainingRows:
+    def along(self, vectors: Array) -> TrainingRows:
         library, rows = self.source.library, self.outlying
-        phi = rows.phi @ library.cast(library.xp.concat([vectors, z]), self.dtype).T
+        phi = rows.phi @ library.cast(vectors, self.dtype).T
         return _HeldRows(self.source, rows._replace(phi=phi), self.resolution)
 
     def sum(self, term: Callable[..., T], *args: object, size: int) -> T:
@@ -298,7 +299,7 @@ def _wide_rows(factorization: Factorization, left: Rows) -> ProjectedRows:
         library.zeros(n) + 1,
     )
     phi += left.X
-    residual = moments.rhs - phi @ spectrum.coordinates.T
+    residual = moments.rhs - phi @ factorization.least_squares().T
     rows = ProjectedRows(phi, moments.rhs, residual, ones, ones > 0, *left[2:5])
     if library.known(spectrum.df > 0) is not False:
         numbered, size = (phi, library.arange(n)), library.block_rows(4 * n)

@@ -14,8 +14,10 @@ from ..._backend import Array, DType, library_of, track
 from ..factorization.factorization import Factorization
 from ..factorization.held_out import HeldOut
 from ..factorization.interpolation import interpolate
+from ..fitting.bounds import solve_bounded
 from ..fitting.model import Problem
 from ..passes.tiles import map_tiles
+from ..structures.agreement import Agreement
 from ..structures.moments import FactoredMoments, Reduction
 from .base import Criterion, Losses
 from .scoring import Scoring
@@ -40,7 +42,8 @@ class CrossValidation(Criterion):
     def remembers(self, problem: Problem) -> bool:
         rows = problem.rows
         size = min(rows.size, rows.n_features)
-        held = self.n_folds * size * (size + rows.n_targets)
+        width = size if problem.penalty.is_plain else rows.n_features
+        held = self.n_folds * size * (width + rows.n_targets)
         return held <= max(8 * rows.library.tile_elements, rows.size * rows.width // 8)
 
     def losses(self, problem: Problem, factorization: Factorization) -> Losses:
@@ -58,7 +61,37 @@ class CrossValidation(Criterion):
         return losses
 
     def from_moments(self, test: FactoredMoments, dtype: DType, train: Factorization) -> FoldScores:
+        if not train.penalty.is_plain:
+            return partial(_scores_by_solving, test, train, self.scoring)
         return partial(_scores, HeldOut.of(test, train, dtype), self.scoring)
+
+
+def solutions(train: Factorization, alpha: Array) -> Array:
+    """(a, k, p): a training set's coefficients, within the bounds if there are any."""
+    if train.penalty.bounds is None:
+        return train.solve(alpha)
+    return solve_bounded(train.moments, train.penalty, alpha)[0]
+
+
+def _scores_by_solving(
+    test: FactoredMoments, train: Factorization, scoring: Scoring, alpha: Array
+) -> Array:
+    """(a, k), from the coefficients, where those are more than a filter of the spectrum."""
+    library = library_of(alpha)
+
+    def one_tile(alpha: Array, targets: slice) -> Array:
+        own, fit = test.targets(targets), train.targets(targets)
+        coef, (x_gap, y_gap) = solutions(fit, alpha), own.centre.minus(fit.moments.centre)
+        errors = own.residual_squares(coef) + own.weight * (y_gap - coef @ x_gap) ** 2
+        sums = Agreement(own.weight, own.y_mean, own.tss, errors)
+        if scoring.correlates:
+            fitted = own.gram_factor @ library.xp.reshape(coef, (-1, own.n_features)).T
+            squares = library.xp.reshape(library.column_dots(fitted, fitted), errors.shape)
+            sums = sums._replace(predicted=squares, cross=library.row_dots(coef, own.xty.T))
+        return scoring.score(sums)
+
+    most = library.tile_elements // max(test.gram_factor.shape)
+    return map_tiles(one_tile, alpha, test.n_targets, most)
 
 
 def _scores(fold: HeldOut, scoring: Scoring, alpha: Array) -> Array:

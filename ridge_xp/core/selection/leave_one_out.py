@@ -5,7 +5,7 @@ The error in predicting row i from a fit without it is `eᵢ / (1 − hᵢ)`.
 
 from typing import NamedTuple
 
-from ..._backend import Array, DType, compiled, library_of
+from ..._backend import Array, DType, compiled, library_of, tree_map
 from ..accuracy import safe_divisor
 from ..factorization.factorization import Factorization
 from ..factorization.interpolation import Filtered, Interpolation, interpolate
@@ -25,6 +25,8 @@ class _Tile(NamedTuple):
     """`S z`, if the score or an unpenalised column needs it"""
     free: Array | None
     """(q, r): the directions' entries for the unpenalised columns, if there are any"""
+    prior: Array | None = None
+    """(1 or k, r): the coordinates of the prior mean, if the score needs them"""
 
 
 class LeaveOneOut(Criterion):
@@ -102,7 +104,9 @@ def _tile(
     if free is None and not correlates:
         return _Tile(shrinkage, None, None)
     fitted = Filtered.of(shrinkage.filter, spectrum.coordinates, dtype, interpolations[1])
-    return _Tile(shrinkage, fitted, None if free is None else library_of(free).cast(free, dtype))
+    mean, cast = factorization.penalty.mean, library_of(alpha).cast
+    prior = None if mean is None else factorization.coordinates_of(mean)
+    return _Tile(shrinkage, fitted, *tree_map(lambda x: cast(x, dtype), (free, prior)))
 
 
 def _agreement(
@@ -153,6 +157,8 @@ def _correlation_sums(rows: ProjectedRows, tile: _Tile, resolution: Resolution) 
     slopes = xp.concat([0 * rows.phi[:, :1], rows.phi[:, 1:]], axis=1)
     others = safe_divisor(rows.annihilator + library.row_dots(slopes, slopes))[:, None, None]
     x = tile.fitted.at(rows.phi)
+    if tile.prior is not None:
+        x += (rows.phi @ tile.prior.T)[:, None, :]
     x -= y * (tile.shrinkage.filter.forms_by_row(slopes) / others)
     x /= safe_divisor(divisors)
     high = divisors < others / 2

@@ -24,7 +24,7 @@ from ..passes.rows import Rows
 from ..structures.moments import Reduction
 from ..structures.penalty import Penalty
 from .base import Losses
-from .folds import CrossValidation, Split
+from .folds import CrossValidation, Split, solutions
 from .grid import COARSE
 from .scoring import Scoring, where_weighted
 
@@ -87,6 +87,7 @@ class RowFolds(CrossValidation):
         rotatable = rows.is_wide and not problem.standardize and problem.penalty.free is None
         if (
             rotatable
+            and problem.penalty.is_plain
             and not library.is_differentiated(spectrum)
             and library.known(spectrum.df == 0)
         ):
@@ -145,7 +146,7 @@ class RowFolds(CrossValidation):
                 if sharded
                 else points.subset(fold.test)
             )
-            return predict(test, train.moments.centre, train.solve(alpha), problem.dtype)
+            return predict(test, train.moments.centre, solutions(train, alpha), problem.dtype)
 
         return self.by_row([of_fold(fold) for fold in track(self.folds, "fold")])
 
@@ -180,7 +181,7 @@ def _scores_by_row(test: Rows, train: Factorization, scoring: Scoring, alpha: Ar
     def one_tile(alpha: Array, targets: slice) -> Array:
         own = train.targets(targets)
         points = test._replace(Y=None)
-        predicted = predict(points, own.moments.centre, own.solve(alpha), library.max_float)
+        predicted = predict(points, own.moments.centre, solutions(own, alpha), library.max_float)
         return scoring.score_externally(test.targets(targets), predicted)
 
     most = library.tile_elements // max(test.size, test.n_features)

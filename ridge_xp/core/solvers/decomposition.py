@@ -23,7 +23,7 @@ def decompose(moments: FactoredMoments, penalty: Penalty, kernel: Array | None =
     size = moments.gram_factor.shape[0]
     if size > limits.SMALL:
         limits.require_decomposable(size, moments, _nearly_square(moments))
-    return differentiable_spectrum(_decompose, moments, penalty, kernel)
+    return differentiable_spectrum(_decompose, penalty.centred(moments), penalty, kernel)
 
 
 def _nearly_square(moments: FactoredMoments) -> bool:

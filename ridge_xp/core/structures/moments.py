@@ -101,6 +101,12 @@ class FactoredMoments(NamedTuple):
         rss = self.rss + library.column_dots(missed, missed)
         return rss if self.d_xty is None else rss - 2 * library.row_dots(coef, self.d_xty.T)
 
+    def less(self, coef: Array) -> "FactoredMoments":
+        """With `X coef` taken out of `rhs`, for (1 or k, p) `coef`. The means and `tss` stay."""
+        dots, d_xty = library_of(coef).row_dots, self.d_xty
+        rss = self.rss if d_xty is None else self.rss - 2 * dots(coef, d_xty.T)
+        return self._replace(rhs=self.rhs - self.gram_factor @ coef.T, rss=rss)
+
     def with_problem(
         self, gram_factor: Array, rhs: Array, other: "FactoredMoments"
     ) -> "FactoredMoments":

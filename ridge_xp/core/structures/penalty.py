@@ -1,10 +1,37 @@
-"""The diagonal matrix F in the penalty `α b'Fb`."""
+"""The penalty `α (b − b⁰)'F(b − b⁰)`, with F diagonal, and the constraints on b."""
 
 from typing import NamedTuple
 
 from ..._backend import Array, library_of, load
 from ..accuracy import pseudo_reciprocal, safe_divisor
-from .moments import FactoredMoments
+from .moments import FactoredMoments, take_along
+
+
+class Bounds(NamedTuple):
+    """`low ≤ b ≤ high`. A coefficient's side is −1 for its lower bound, 1 for its upper, or 0."""
+
+    low: Array
+    """(p,), with −∞ for none"""
+    high: Array
+
+    def at(self, side: Array) -> Array:
+        """The bound on each side, and 0 for side 0."""
+        xp = library_of(side).xp
+        return xp.where(side < 0, self.low, xp.where(side > 0, self.high, 0.0))
+
+    def crossed(self, coef: Array) -> Array:
+        """The side on which each coefficient is beyond its bound."""
+        promote = library_of(coef).promote
+        return promote(coef > self.high) - promote(coef < self.low)
+
+    def reached(self, coef: Array) -> Array:
+        """The side on which each coefficient is at its bound."""
+        library = library_of(coef)
+        return library.xp.where(coef <= self.low, -1.0, library.promote(coef >= self.high))
+
+    def clip(self, coef: Array) -> Array:
+        xp = library_of(coef).xp
+        return xp.minimum(xp.maximum(coef, self.low), self.high)
 
 
 class Penalty(NamedTuple):
@@ -18,6 +45,27 @@ class Penalty(NamedTuple):
     A group's code is one more than the number of its first column. The groups of a formula's term
     run along the axes of a grid of columns, so their projections commute. F is constant on each.
     """
+    mean: Array | None = None
+    """(1 or k, p): the prior mean b⁰; absent means zeros"""
+    bounds: Bounds | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is no prior mean and no bound, so that the solution is linear in y."""
+        return self.mean is None and self.bounds is None
+
+    def targets(self, which: slice | Array) -> "Penalty":
+        if self.mean is None or self.mean.shape[0] == 1:
+            return self
+        return self._replace(mean=take_along(self.mean, which, 0))
+
+    def centred(self, moments: FactoredMoments) -> FactoredMoments:
+        """The moments whose ridge coefficients are `b − b⁰`."""
+        return moments if self.mean is None else moments.less(self.mean)
+
+    def plus_mean(self, deviations: Array) -> Array:
+        """(a, k, p): b, from `b − b⁰`."""
+        return deviations if self.mean is None else deviations + self.mean
 
     def constrain(self, vectors: Array) -> Array:
         """(rows, p) `vectors` times P, the orthogonal projection onto the allowed coefficients."""

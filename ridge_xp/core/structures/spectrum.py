@@ -78,7 +78,7 @@ class Spectrum(NamedTuple):
     present: Array
     """(r,): 1.0 for a direction that the data has, else 0.0"""
     coordinates: Array
-    """(k, r): z, about the centre"""
+    """(k, r): z, about the centre and the prior mean"""
     rss: Array
     """(k,), of least squares"""
     df: Array

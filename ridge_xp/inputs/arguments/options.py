@@ -16,6 +16,7 @@ from ..values.arrays import is_stored, parameter
 from ..values.integers import require_harmless_rounding
 from ..values.names import by_name, is_series, labels_of, target_axis
 from .absorb import with_absorbed
+from .bounds import BoundsLike, read_bounds, read_prior_mean
 from .covariances import COVARIANCES, CovType, refuse_unused_arguments
 from .penalty import read_penalty
 
@@ -29,6 +30,8 @@ class Keywords(TypedDict, total=False):
 
     fit_intercept: bool
     penalty_factor: Numbers | None
+    prior_mean: Numbers | None
+    bounds: BoundsLike | None
     standardize: bool
     solver: Solver
     cov_type: CovType
@@ -124,6 +127,8 @@ def check_choices(options: Options) -> Needs:
     choice(options.cov_type, "cov_type", COVARIANCES)
     if options.backend is not None:
         choice(options.backend, "backend", BACKENDS)
+    if options.solver == "cg" and options.bounds is not None:
+        raise ValueError("solver='cg' cannot keep to bounds or positive=True; use solver='auto'")
     refuse_unused_arguments(options)
     return COVARIANCES[options.cov_type].needs
 
@@ -135,6 +140,11 @@ def make_problem(data: Input, options: Options, path_length: int | None = None) 
     if isinstance(data, Data) and data.header.roundings:
         require_harmless_rounding(data.header.roundings)
     penalty = read_penalty(options.penalty_factor, library, p, data.header)
+    if not (options.prior_mean is options.bounds is None):
+        penalty = penalty._replace(
+            mean=read_prior_mean(options.prior_mean, penalty, library, p, k, data.header),
+            bounds=read_bounds(options.bounds, library, p, data.header),
+        )
     sigma2 = None if options.sigma2 is None else per_target(options.sigma2, "sigma2", data)
     fits, cure = f"{n_alphas * k:,} alphas and targets", "fit fewer alphas or targets at a time"
     require_memory(n_alphas * k * p, rows, f"keeping {p:,} coefficients for {fits}", cure)

@@ -38,6 +38,8 @@ class Options(NamedTuple):
 
     fit_intercept: Any = True
     penalty_factor: Any = None
+    prior_mean: Any = None
+    bounds: Any = None
     standardize: Any = False
     solver: Any = "auto"
     cov_type: Any = "classic"

@@ -71,7 +71,8 @@ def read(
     An `optimistic` caller applies `ignore_unused` itself if its sums turn out not to be finite,
     which spares clean rows a check.
     """
-    tracer = tracing_library((alpha, options.penalty_factor, options.sigma2, options.error_cov))
+    numbers = (options.penalty_factor, options.prior_mean, options.sigma2, options.error_cov)
+    tracer = tracing_library((alpha, *numbers))
     if options.absorb is not None:
         optimistic = False
         if isinstance(X, Accumulator) or is_dask(X) or y is None:

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..._backend import Array, HostArray, require_extra
 from ...core.fitting.groups import join
+from ...core.inference import bounded
 from ...core.inference.estimates import Estimate
 from ...core.inference.methods.auto import MethodName
 from ...core.inference.methods.base import Method, UnsupportedError
-from ...core.inference.methods.sampling import TEXTBOOK
 from ...inputs.arguments.options import choice
 from ...inputs.formulas.formula import NO_FEATURE
 from ..fitted import Fitted
@@ -45,10 +45,10 @@ def term_columns(result: Fitted, tail: Array, tests: Tests) -> dict[str, HostArr
     """Host arrays of shape (alphas, targets, terms). `tail` is one minus the intervals' level."""
     inference, library, model = result._inference, result._library, result._state
     ridge, estimate = inference.parameters(model.coef), tests.estimate(result)
-    bounds = estimate.intervals(ridge, tail)
+    bounds = bounded.intervals(inference, estimate, tail)
     columns = {
         "coefficient": ridge,
-        "std_error": TEXTBOOK.scales(inference),
+        "std_error": bounded.standard_errors(inference),
         "estimate": estimate.centre,
         "estimate_std_error": estimate.scale,
         "t": estimate.t_statistics(),

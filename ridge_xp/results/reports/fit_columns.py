@@ -11,7 +11,7 @@ from ...core.inference.methods.auto import MethodName
 from ..fitted import Fitted
 from .coefficients import Tests, term_columns, term_names
 from .report import number
-from .summary import df_range, untested
+from .summary import bound_notes, df_range, untested
 
 MOST_DIGITS = 10
 """A number that needs more, before or after the point, is written with an exponent."""
@@ -84,7 +84,8 @@ def fit_columns(result: Fitted, kept: list[str], method: MethodName, style: Styl
         "Covariance": kind,
         unit.capitalize(): count,
     }
-    notes = untested(result, tests, t, own, [*map(style.label, names)])
+    labels = [*map(style.label, names)]
+    notes = untested(result, tests, t, own, labels) + bound_notes(result, columns, own, labels)
     return FitColumns(
         ["ridge", tests.method.name] if apart else ["estimate"], cells, tests, facts, notes
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._backend import Array, HostArray
-from ...core.inference import support
+from ...core.inference import bounded, support
 from ...core.inference.methods.auto import MethodName
 from ...core.inference.methods.sampling import DEBIASED
 from ..fitted import Fitted
@@ -87,7 +87,8 @@ def _fit(
     result: Fitted, title: str, tail: Array, name: MethodName, max_rows: int | None, wanted: Wanted
 ) -> Section:
     tests, names = Tests.of(result, name), term_names(result)
-    columns = [values.ravel() for values in term_columns(result, tail, tests).values()]
+    terms = term_columns(result, tail, tests)
+    columns = [values.ravel() for values in terms.values()]
     kept = wanted.positions(names, term_members(result))
     half = float(_flat(result, tail)[0]) / 2
     header = ["", "coef", "std err", "estimate", "std err", "t", "p-value"]
@@ -98,6 +99,7 @@ def _fit(
         notes = [tests.method.note, *untested(result, tests, columns[4], kept, names), *notes]
     else:
         header, columns, notes = header[:3], columns[:2], [f"No tests: {tests.refusal}."]
+    notes += bound_notes(result, terms, kept, names)
     columns = [values[kept] for values in columns]
     rows = [
         gap_row(len(kept) - (max_rows or 0), len(header))
@@ -143,10 +145,33 @@ def untested(
     ):
         own = left & (False if mask is None else _flat(result, mask)[listed(result)])
         if own.any():
-            more = f" and {own.sum() - MOST_NAMES:,} more" if own.sum() > MOST_NAMES else ""
-            notes.append(f"No test of {', '.join(names[own][:MOST_NAMES])}{more}: {reason}.")
+            notes.append(f"No test of {_some(names[own])}: {reason}.")
         left = left & ~own
     return notes
+
+
+def bound_notes(
+    result: Fitted, columns: dict[str, HostArray], kept: list[int], labels: Sequence[str]
+) -> list[str]:
+    """What the bounds do to the `kept` terms of one fit, whose `term_columns` are given."""
+    if result._state.penalty.bounds is None:
+        return []
+    names, held = np.array(labels)[kept], _flat(result, bounded.held(result._inference))
+    held = held[listed(result)][kept]
+    rejected = (np.isnan(columns["lower"]) & ~np.isnan(columns["t"])).ravel()[kept]
+    notes = ["Tests ignore the bounds, and intervals are cut to them."]
+    if held.any():
+        notes.append(f"At a bound, and so with no ridge std err: {_some(names[held])}.")
+    if rejected.any():
+        notes.append(
+            f"The data reject the bound on {_some(names[rejected])}: its interval is outside."
+        )
+    return notes
+
+
+def _some(names: HostArray) -> str:
+    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(names[:MOST_NAMES]) + more
 
 
 def _facts(result: Fitted, tests: Tests) -> tuple[list[tuple[str, str]], list[str]]:
