@@ -64,8 +64,7 @@ def test_the_solver_follows_the_conditioning(xp):
     twins = xp(np.c_[X, X[:, 0]])
     assert rx.fit(twins, xp(y), 10.0).solver == "cholesky"
     assert rx.fit(twins, xp(y), 1e-12).solver == "svd"
-    with pytest.raises(ValueError, match="use solver='auto'"):
-        rx.fit(twins, xp(y), 1e-12, solver="cholesky")
+    assert rx.fit(twins, xp(y), 1e-12, solver="cholesky").solver == "svd"
 
 
 @pytest.mark.parametrize("targets", [(), (1,), (2,)])

@@ -149,11 +149,6 @@ def solve_prepared(
             coef, ok, solver = found, both_ok(ok, solved), "cholesky"
         elif solved:
             coef, solver = found, "cholesky"
-        elif problem.solver == "cholesky":
-            raise ValueError(
-                "solver='cholesky' cannot solve this accurately: columns are nearly collinear and "
-                "alpha is too small to make up for it; use solver='auto' or a larger alpha"
-            )
     elif single and _is_one_of_many(problem, prepared, alpha):
         found, solved = _by_cholesky(prepared, None, alpha)
         coef = library_of(alpha).with_fallback(
