@@ -7,6 +7,7 @@ from importlib import import_module
 from .cases import Case, Report, run
 
 GROUPS = ("fit", "inference", "selection", "jax", "large", "frames", "sweep", "growth")
+GROUPS += ("classifiers",)
 
 
 def select(filters: list[str]) -> list[tuple[str, Case]]:
