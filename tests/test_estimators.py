@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_s
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from storage.saved import reloaded
 
 import ridge_xp as rx
 
@@ -124,3 +125,51 @@ def test_two_threads_share_one_solve(monkeypatch):
     assert len(solves) == 1
     for coef in found + [copy.coef_ for copy in copies]:
         np.testing.assert_allclose(coef, fit(X, y).coefficients)
+
+
+@pytest.mark.parametrize("solver", ["cholesky", "lbfgs", "lsqr", "sag", "saga", "sparse_cg"])
+def test_solver_settings_are_hints(solver):
+    X, y = basic()
+    X = np.c_[X, X[:, 0]]
+    hints = {"max_iter": 1, "tol": 0.1, "copy_X": False, "random_state": 0}
+    model = rx.Ridge(0, solver=solver, **hints).fit(X, y)
+    np.testing.assert_allclose(model.coef_, linear_model.LinearRegression().fit(X, y).coef_)
+    assert (model.solver_, model.n_iter_) == ("svd", 1)
+    assert model.partial_fit(X, y).solver_ == "svd"
+
+
+@pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("RidgeCV", {"alpha_per_target": True, "gcv_mode": "svd"}),
+        ("RidgeCV", {"scoring": "r2"}),
+        ("RidgeClassifierCV", {}),
+    ],
+)
+def test_best_score_and_cv_results_match_scikit_learn(xp, name, options):
+    X, y = basic()
+    y = np.c_[y, X[:, 0] ** 2] if name == "RidgeCV" else 1.0 * (y > 0)
+    weight = np.tile([0.5, 1.5], 50)
+    ours, theirs = (
+        getattr(module, name)([10, 0.1, 300], store_cv_results=True, **options)
+        for module in (rx, linear_model)
+    )
+    ours.fit(xp(X), xp(y), xp(weight))
+    theirs.fit(X, y, weight)
+    np.testing.assert_allclose(ours.best_score_, theirs.best_score_, xp.tolerance)
+    np.testing.assert_allclose(ours.cv_results_, theirs.cv_results_, atol=30 * xp.tolerance)
+    assert not hasattr(reloaded(ours), "cv_results_")
+    for add in (ours.fit, ours.partial_fit):
+        with pytest.raises(ValueError, match="store_cv_results needs the rows in memory"):
+            add([(X, y)])
+
+
+def test_cross_validation_splits_two_way_clusters_in_one_array():
+    (X, y), ways = basic(), [np.arange(100) % 9, np.arange(100) // 10]
+    model, params = rx.Ridge(cov_type="cluster"), {"clusters": np.column_stack(ways)}
+    found = cross_validate(model, X, y, cv=2, params=params, return_estimator=True)["estimator"][0]
+    expected = rx.fit(X[50:], y[50:], cov_type="cluster", clusters=[way[50:] for way in ways])
+    np.testing.assert_allclose(found.standard_errors(), expected.standard_errors())
+    with pytest.raises(ValueError, match=r"cannot split such a list.*column_stack"):
+        cross_val_score(model, X, y, params={"clusters": ways}, error_score="raise")

@@ -11,6 +11,11 @@ from ..inputs.values.arrays import as_array, is_dask
 from ..inputs.values.frames import read_table
 from ..results.selection import Selection
 
+NEEDS_ROWS = (
+    "store_cv_results needs the rows in memory, all at once, and no bands; drop it, and read the "
+    "score of each alpha from cv_scores_"
+)
+
 
 def require_leave_one_out(X: object, y: object, keywords: dict[str, Any]) -> None:
     cv = keywords["cv"]
@@ -20,10 +25,7 @@ def require_leave_one_out(X: object, y: object, keywords: dict[str, Any]) -> Non
             "keep_predictions=True for the held-out predictions at the chosen alpha"
         )
     if y is None or is_dask(X) or keywords.get("bands") is not None:
-        raise ValueError(
-            "store_cv_results needs the rows in memory, and no bands; drop it, and read the score "
-            "of each alpha from cv_scores_"
-        )
+        raise ValueError(NEEDS_ROWS)
 
 
 def cv_results(X: Any, y: Any, keywords: dict[str, Any], selection: Selection) -> HostArray:

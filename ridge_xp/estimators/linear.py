@@ -13,13 +13,16 @@ from .. import functions
 from .._backend import Array, HostArray
 from ..inputs.arguments.options import flag
 from ..inputs.formulas import Formula
+from ..inputs.rows.given import unwrapped
+from ..inputs.streams.batches import length
 from ..inputs.values.array_like import ArrayLike
+from ..inputs.values.arrays import is_dask
 from ..results.moments import Moments
 from ..results.result import RidgeResult
 from ..results.selection import Selection
 from ..training import Training
 from .base import Estimator
-from .cv_results import cv_results, require_leave_one_out
+from .cv_results import NEEDS_ROWS, cv_results, require_leave_one_out
 from .options import IterativeSolver
 
 ITERATIVE_SOLVERS = get_args(IterativeSolver)
@@ -39,6 +42,21 @@ def _shared_options(kind: Any) -> tuple[str, ...]:
     """The options that an estimator and its function both have."""
     declared = signature(kind._declared).parameters
     return tuple(name for name in signature(kind._solve).parameters if name in declared)
+
+
+def _require_split(X: object, keywords: dict[str, Any]) -> None:
+    """scikit-learn's cross-validation takes rows of X, but passes a list of columns on whole."""
+    for name in ("clusters", "absorb"):
+        if not isinstance(columns := keywords.get(name), list | tuple):
+            continue
+        values = unwrapped(X)
+        n = length(values) if hasattr(values, "__len__") and not is_dask(values) else 0
+        if 0 < len(columns) < n and np.ndim(columns[0]) == 1 and len(columns[0]) > n:
+            raise ValueError(
+                f"{name} is a list of columns of {len(columns[0])} labels, but X has {n} rows. "
+                "Cross-validation cannot split such a list; pass the columns as one data frame, "
+                f"or as np.column_stack({name})"
+            )
 
 
 class Linear(Estimator[Training]):
@@ -68,7 +86,11 @@ class Linear(Estimator[Training]):
     def _train(
         self, X: object, y: object, keywords: dict[str, Any], formula: Formula | None = None
     ) -> Training:
+        _require_split(X, keywords)
         return Training(self._solve(X, y, **keywords), formula=formula)
+
+    def _require_no_results_by_row(self) -> None:
+        """Refuse an option of the estimator's own that moments cannot serve."""
 
     @property
     def result_(self) -> RidgeResult:
@@ -102,10 +124,15 @@ class Selecting(Linear):
         if not flag(self.store_cv_results, "store_cv_results"):
             return super()._train(X, y, keywords, formula)
         require_leave_one_out(X, y, keywords)
-        selection = functions.select(X, y, **keywords)  # type: ignore[arg-type]
+        selection = super()._train(X, y, keywords).solved()
+        assert isinstance(selection, Selection)
         return Training(
             selection, formula=formula, cv_results=cv_results(X, y, keywords, selection)
         )
+
+    def _require_no_results_by_row(self) -> None:
+        if self.store_cv_results:
+            raise ValueError(NEEDS_ROWS)
 
     @property
     def cv_results_(self) -> HostArray:

@@ -90,6 +90,7 @@ class _Regressor(RegressorMixin, Linear, RegressorOptions):
         The solve waits until a result is read. Only moments are kept, so the covariance is the
         classic one, and alpha is chosen by GCV or REML.
         """
+        self._require_no_results_by_row()
         earlier = self._training if self.__sklearn_is_fitted__() else None
         rows = self._rows(sample_weight=sample_weight)
         for name in rows.keys() - {"sample_weight"}:

@@ -118,6 +118,7 @@ class _Classifier(ClassifierMixin, Linear, ClassifierOptions):
         self, seen: Seen | None, source: Runner | dict[str, Any], classes: object = None
     ) -> Training:
         """The training of the rows in `seen` and in `source`, which is read once."""
+        self._require_no_results_by_row()
         options, weight = copied(self._options()), self.class_weight
         keys = source if isinstance(source, dict) else source.keys
         obstacle = "partial_fit and iterators see each row only once"
