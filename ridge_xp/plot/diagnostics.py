@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from .._backend import HostArray, library_of
 from .._backend.distributions import normal_quantile
 from ..inputs.arguments.options import choice
-from ..inputs.values.array_like import ArrayLike, RowsLike
+from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
 from ..inputs.values.frames import require_same_index
 from ..results.comparison import ResultLike
 from ..results.result import RidgeResult
@@ -32,6 +32,7 @@ def residuals(
     *,
     kind: str = "fitted",
     sample_weight: ArrayLike | float | None = None,
+    absorb: LabelsLike | None = None,
     target: int | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -42,12 +43,13 @@ def residuals(
     - `"qq"`: standardised and sorted, against normal quantiles.
     - `"leverage"`: standardised, against leverage.
 
-    The last three need the rows and weights of the fit.
+    The last three need the rows and weights of the fit, and no fixed effects. `absorb` is that
+    of `predict`.
     """
     fit, chosen = read_result(result, target)
     xlabel, ylabel = LABELS[choice(kind, "kind", LABELS)]
     require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
-    rows = read_rows(fit, X, sample_weight)
+    rows = read_rows(fit, X, absorb, sample_weight)
     x = host(rows.values)
     observed, _ = per_row(y, "y", len(x), chosen, rows.weight)
     weight = np.ones(len(x)) if rows.weight is None else host(rows.weight)

@@ -60,6 +60,7 @@ def coefficients(
     scale, xlabel = np.ones(len(shown)), "coefficient"
     if flag(standardize, "standardize"):
         unit = "standard deviation" if fit.fit_intercept else "root mean square"
+        unit = "within standard deviation" if fit._layout.absorbed else unit
         scale, xlabel = (
             spread[shown],
             f"change in {drawing.literal(chosen.name or 'y')[0]} per {unit}",

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..inputs.arguments.options import flag
-from ..inputs.values.array_like import ArrayLike, RowsLike
+from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
 from ..inputs.values.frames import require_same_index
 from ..inputs.values.parts import PartsLike
 from ..results.comparison import ResultLike
@@ -29,24 +29,28 @@ def contributions(
     keep: Names | None = None,
     drop: Names | None = None,
     center: bool = False,
+    absorb: LabelsLike | None = None,
     target: int | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The parts of `RidgeResult.contributions`, stacked on a baseline, and the prediction.
 
     What adds to the prediction is stacked upwards, and what takes from it downwards. The baseline
-    is the rest of the prediction: the intercept, and the parts that `keep` and `drop` leave out.
-    Beyond the seven largest, parts are summed as one. With `center`, each part is measured from
-    its own mean over these rows, which goes to the baseline.
+    is the rest of the prediction: the intercept or the fixed effects, and the parts that `keep`
+    and `drop` leave out. Beyond the seven largest, parts are summed as one. With `center`, each
+    part is measured from its own mean over these rows, which goes to the baseline.
 
-    `y` and `against` are those of `predictions`, but each row needs its own place on the axis.
-    By default that is its date in X's index, or else its position.
+    `y`, `against` and `absorb` are those of `predictions`, but each row needs its own place on
+    the axis. By default that is its date in X's index, or else its position.
     """
     fit, chosen = read_result(result, target)
     require_same_index({"X": X, "y": y, "against": against})
     names = [str(label) for label in fit._parts(by).labels]
     kept = np.array(Wanted(keep, drop).positions(names, {}))
-    predicted, parts = host(read_rows(fit, X).values), host(fit.contributions(X, by))[:, kept]
+    predicted, parts = (
+        host(read_rows(fit, X, absorb).values),
+        host(fit.contributions(X, by))[:, kept],
+    )
     n = len(predicted)
     observed, name = (None, "") if y is None else per_row(y, "y", n, chosen, gaps=True)
     axis = _in_time(index_dates(X) if against is None else read_against(against, fit, X, n), n)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from .._backend import HostArray
 from ..core.inference.methods.auto import MethodName
-from ..inputs.values.array_like import ArrayLike, RowsLike
+from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
 from ..inputs.values.frames import require_same_index
 from ..results.comparison import ResultLike
 from ..results.result import Kind
@@ -34,6 +34,7 @@ def predictions(
     level: float = 0.95,
     method: MethodName = "auto",
     sample_weight: ArrayLike | float | None = None,
+    absorb: LabelsLike | None = None,
     target: int | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -46,11 +47,11 @@ def predictions(
     Over distinct dates the predictions are a line. From `forecast_from`, a date or a number on
     that axis, it is drawn as a forecast. Where predictions zigzag along any other axis, each row
     has a bar in place of the bands. `level`, `method` and `sample_weight` are those of
-    `predict_interval`.
+    `predict_interval`, and `absorb` is that of `predict`. Fixed effects leave no intervals.
     """
     fit, chosen = read_result(result, target)
     require_same_index({"X": X, "y": y, "against": against, "sample_weight": sample_weight})
-    level, predicted = read_level(level), host(read_rows(fit, X).values)
+    level, predicted = read_level(level), host(read_rows(fit, X, absorb).values)
     n = len(predicted)
     observed, name = (None, "") if y is None else per_row(y, "y", n, chosen, gaps=True)
     axis = index_dates(X) if against is None else None
@@ -63,10 +64,12 @@ def predictions(
     start = None if forecast_from is None else axis.point(forecast_from, "forecast_from")
     order = np.argsort(axis.values, kind="stable")
     x, predicted = axis.values[order], predicted[order]
-    bounds = [
-        host(fit.predict_interval(X, level, kind, method=method, sample_weight=sample_weight))
-        for kind, _, _ in BANDS
-    ]
+    bands = {
+        (what, opacity): fit.predict_interval(
+            X, level, kind, method=method, sample_weight=sample_weight
+        )
+        for kind, what, opacity in (() if fit._layout.absorbed else BANDS)
+    }
 
     ax = drawing.axes(ax)
     series = n > 1 and (axis.is_dates or start is not None) and axis.is_distinct
@@ -82,8 +85,8 @@ def predictions(
         # The step from the last prediction to the first forecast belongs to the forecast.
         line_rows = slice(max(past - 1, 0), n) if joined and label == "forecast" else rows
         (line,) = ax.plot(x[line_rows], predicted[line_rows], label=label, **look)
-        for (_, what, opacity), band in zip(BANDS, bounds, strict=True):
-            low, high = band[order][line_rows].T
+        for (what, opacity), band in bands.items():
+            low, high = host(band)[order][line_rows].T
             if np.isnan(low).all():
                 continue
             fill: dict[str, Any] = {"color": line.get_color(), "alpha": opacity, "rasterized": many}

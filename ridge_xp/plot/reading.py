@@ -143,10 +143,12 @@ def _column(block: Rows, j: int) -> Array:
     return load(block.X)[:, j]
 
 
-def read_rows(result: RidgeResult, X: object, sample_weight: object = None) -> Table:
+def read_rows(
+    result: RidgeResult, X: object, absorb: object, sample_weight: object = None
+) -> Table:
     """The predictions, in the result's library, and the weights. Rows of weight 0 may hold NaN."""
     with result._library.scope():
-        data = ignore_unused(result._with_levels(X, None, sample_weight, None))
+        data = ignore_unused(result._with_levels(X, None, sample_weight, absorb))
         return Table(result._by_row(result._predict(data), data), weight=data.rows.weight)
 
 

@@ -143,14 +143,17 @@ def _fits(models: object) -> Iterator[_Fit]:
 def _controls(result: Fitted, hidden: list[str], style: Style) -> dict[str, str]:
     """What the fit allows for that has no rows: fixed effects, and `hidden` terms of a formula."""
     terms = term_members(result)
-    return dict.fromkeys([style.label(term) for term in hidden if term in terms], "yes")
+    names = [f"Fixed effects: {style.label(own.name)}" for own in result._layout.absorbed]
+    return dict.fromkeys(names + [style.label(term) for term in hidden if term in terms], "yes")
 
 
 def _fact_rows(
     facts: list[dict[str, str]], widths: list[int], absent: str = "", last: bool = False
 ) -> Iterator[list[str]]:
     """A row for each fact that any fit has, in the first or the `last` of that fit's columns."""
-    for key in dict.fromkeys(key for own in facts for key, value in own.items() if value):
+    for key in dict.fromkeys(chain(*facts)):
+        if not any(own.get(key) for own in facts):
+            continue
         cells = (
             [own.get(key, absent), *[""] * (width - 1)][:: -1 if last else 1]
             for own, width in zip(facts, widths, strict=True)

@@ -128,6 +128,20 @@ def test_contributions_by_parts_with_the_rest_in_the_baseline():
     assert legend(plot.contributions(FIT, X, by=by))[:2] == ["_price", "media"]
 
 
+def test_fixed_effects_are_in_the_prediction_and_the_baseline():
+    day = np.arange(N) % 7
+    dummies = np.eye(7)[day]
+    coef = np.linalg.lstsq(np.c_[X, dummies], y)[0]
+    fit, fitted = rx.fit(X, y, 0, absorb=day), np.c_[X, dummies] @ coef
+    ax = plot.predictions(fit, X, absorb=day)
+    close(drawn(ax, "prediction").get_ydata(), fitted)
+    assert legend(ax) == ["prediction"]
+    close(drawn(plot.contributions(fit, X, absorb=day), "base").get_ydata(), coef[3:][day])
+    close(plot.residuals(fit, X, y, absorb=day).lines[0].get_ydata(), y - fitted)
+    within = (X - X.groupby(day).transform("mean")).std(ddof=0)
+    close(plot.coefficients(fit, standardize=True).lines[0].get_xdata(), coef[:3] * within)
+
+
 BAD = {
     "against holds text such as '2024-01-01'.*to_datetime": lambda: plot.predictions(
         FIT, X, against=DATES.astype(str)

@@ -153,6 +153,25 @@ def test_keep_and_drop_take_columns_terms_and_patterns():
     assert "Not shown: 18 of 19" in models[1].summary(keep="a")
 
 
+def test_fixed_effects_have_rows_and_explain_what_they_absorb():
+    data = DATA.assign(age=FIRM**2)
+    formulas = ["wage ~ a + age", "wage ~ a + age | firm", "wage ~ a | year + firm"]
+    models = [rx.Ridge.from_formula(formula, data, alpha=0) for formula in formulas]
+    table = rx.table(models, labels={"firm": "Firm"})
+    rows, dummies = read(table), pd.get_dummies(FIRM, dtype=float)
+    expected = sm.OLS(y, dummies.assign(a=X["a"])).fit()
+    assert [value(row[1]) for row in rows["a"]] == pytest.approx(
+        [expected.params["a"], expected.bse["a"]], abs=5e-4
+    )
+    assert rows["Fixed effects: Firm"] == [["no", "yes", "yes"]]
+    assert rows["Fixed effects: year"] == [["no", "no", "yes"]]
+    within = f"{1 - expected.ssr / sm.OLS(y, dummies).fit().ssr:.3f}"
+    assert rows["Within R-squared"][0][:2] == ["", within]
+    assert "In (2), no test of age: absorbed by the fixed effects" in table
+    for result in (models[1], rx.path(X, y, [1, 2], absorb=DATA["firm"])):
+        assert re.search("Fixed effects: firm +12 levels", str(result.summary()))
+
+
 def test_a_column_named_intercept_has_its_own_row():
     fit = rx.fit(X.rename(columns={"a": "intercept"}), y, 0)
     rows = read(rx.table(fit))

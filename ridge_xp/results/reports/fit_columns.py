@@ -97,9 +97,11 @@ def fit_facts(result: Fitted) -> dict[str, str]:
     def value(values: Array) -> float:
         return float(result._library.to_host(values).item())
 
+    within = _rounded(value(result.r_squared_within), 1, 3) if result._layout.absorbed else ""
     return {
         "Rows": f"{result.n_samples:,}",
         "R-squared": _rounded(value(result.r_squared), 1, 3),
+        "Within R-squared": within,
         "alpha": number(value(result.alpha), 4),
         "edf": _rounded(value(result.edf), 1, 1),
     }

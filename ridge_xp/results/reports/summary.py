@@ -76,6 +76,7 @@ def _path(result: Fitted, title: str, max_rows: int | None) -> Section:
     facts = [
         ("Rows", f"{int(result._library.to_host(result._state.moments.n).max()):,}"),
         ("Features", f"{result.n_features:,}"),
+        *_effects(result).items(),
         ("Solver", result.solver),
         ("Backend", str(result._library)),
     ]
@@ -132,8 +133,9 @@ def untested(
     fit, names, notes = result._inference, np.array(labels), []
     left = np.isnan(t) & np.isin(np.arange(len(t)), kept)
     constant = result._library.xp.concat([fit.moments().intercept[None], fit.moments().norms]) == 0
+    absorbed = result._layout.absorbed
     for mask, reason in (
-        (constant, "the column is constant"),
+        (constant, "absorbed by the fixed effects" if absorbed else "the column is constant"),
         (
             support.inestimable_parameters(fit, tests.method.with_prior),
             "not estimable, since other columns are collinear with it",
@@ -184,11 +186,13 @@ def _facts(result: Fitted, tests: Tests) -> tuple[list[tuple[str, str]], list[st
     facts = {
         "Rows": f"{result.n_samples:,}",
         "Features": f"{result.n_features:,}",
+        **_effects(result),
         "alpha": value(result.alpha),
         "edf": value(result.edf),
         "Residual df": value(result.df_residual),
         "R-squared": value(result.r_squared),
         "Adj. R-squared": value(result.r_squared_adj),
+        **({"Within R-squared": value(result.r_squared_within)} if result._layout.absorbed else {}),
         "mse": value(result.mse),
         "Condition number": _conditioning(result),
         "Covariance": result._layout.covariance,
@@ -213,6 +217,12 @@ def _facts(result: Fitted, tests: Tests) -> tuple[list[tuple[str, str]], list[st
             "No overall test: there are too few clusters or periods to test all slopes at once."
         ]
     return [*facts.items()], notes
+
+
+def _effects(result: Fitted) -> dict[str, str]:
+    return {
+        f"Fixed effects: {x.name}": f"{len(x.levels):,} levels" for x in result._layout.absorbed
+    }
 
 
 def _conditioning(result: Fitted) -> str:
