@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from . import loops
+from . import loops, stacks
 from .protocols import Array, DType, HostArray, Namespace, Native
 from .system.host import host_memory
 from .system.progress import track
@@ -393,6 +393,25 @@ class Library:
             return self.xp.linalg.solve(matrix, rhs)
         lower = self.cholesky(matrix)[0]
         return self.solve_lower(lower, self.solve_lower(lower, rhs), True)
+
+    def stacked(self, x: Array) -> Array:
+        """The same stack of small arrays, laid out as this library works on it fastest."""
+        return x
+
+    def stack_matmul(self, a: Array, b: Array) -> Array:
+        """`a @ b` for two stacks of small matrices."""
+        return a @ b
+
+    def stack_cholesky(self, matrix: Array, shift: Array) -> Array:
+        """`[R, R⁻ᵀB]` for each `[A, B]` of a stack, where R is upper and `R'R = A + diag(shift)`.
+
+        Where there is no such R, its diagonal is not all positive. The others are unaffected.
+        """
+        return stacks.cholesky(self.xp, matrix, shift)
+
+    def stack_solve(self, upper: Array, rhs: Array) -> Array:
+        """Solve `R x = rhs` for each upper triangle of a stack."""
+        return stacks.solve(self.xp, upper, rhs)
 
     def svd(self, matrix: Array) -> tuple[Array, Array, Array]:
         left, values, right = self.xp.linalg.svd(matrix, full_matrices=False)

@@ -197,6 +197,14 @@ class JaxLibrary(Library):
 
         return lax.custom_linear_solve(partial(jnp.matmul, matrix), rhs, solve, symmetric=True)
 
+    def stack_cholesky(self, matrix: Array, shift: Array) -> Array:
+        p = shift.shape[-1]
+        lower = self.cholesky(matrix[..., :p] + self.eye(p) * shift[..., None])[0]
+        return self.xp.concat([lower.mT, self.solve_lower(lower, matrix[..., p:])], axis=-1)
+
+    def stack_solve(self, upper: Array, rhs: Array) -> Any:
+        return self.solve_lower(upper.mT, rhs, True)
+
     def graded_svd(self, matrix: Array) -> tuple[Array, Array, Array]:
         options = {"full_matrices": False, "algorithm": lax.linalg.SvdAlgorithm.QR}
         left, values, right = self._lapack(lax.linalg.svd, 30, matrix, **options)

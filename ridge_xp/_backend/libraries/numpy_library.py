@@ -9,6 +9,7 @@ import numpy as np
 
 from ..protocols import HostArray, Native
 from ..system import threads
+from . import numpy_stacks
 from .numpy_like import NumPyLike
 from .overlay import Overlay
 
@@ -74,6 +75,10 @@ class NumPyLibrary(NumPyLike):
     in_threads = staticmethod(threads.in_threads)
     elementwise: Any = operator.call
     matmul: Any = operator.matmul
+    stacked = staticmethod(numpy_stacks.stacked)
+    stack_matmul = staticmethod(numpy_stacks.matmul)
+    stack_cholesky = staticmethod(numpy_stacks.cholesky)
+    stack_solve = staticmethod(numpy_stacks.solve)
 
     def inner_products(self, a: Native, b: Native, run: int | None = None) -> Native:
         return super().inner_products(a, b) if a.dtype.char == "f" else a.T @ b

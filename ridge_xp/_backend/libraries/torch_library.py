@@ -162,6 +162,15 @@ class TorchLibrary(Library):
     def solve_lower(self, lower: Array, rhs: Array, transpose: bool = False) -> Tensor:
         return torch.linalg.solve_triangular(lower.T if transpose else lower, rhs, upper=transpose)
 
+    def stack_cholesky(self, matrix: Array, shift: Array) -> Tensor:
+        p = shift.shape[-1]
+        lower, status = torch.linalg.cholesky_ex(matrix[..., :p] + torch.diag_embed(shift))
+        factor = torch.cat([lower.mT, self.solve_lower(lower, matrix[..., p:])], dim=-1)
+        return torch.where(status[:, None, None] == 0, factor, torch.nan)
+
+    def stack_solve(self, upper: Array, rhs: Array) -> Tensor:
+        return torch.linalg.solve_triangular(upper, rhs, upper=True)
+
     def graded_svd(self, matrix: Array) -> tuple[Array, Array, Array]:
         if self.device.type != "cuda":
             return super().graded_svd(matrix)

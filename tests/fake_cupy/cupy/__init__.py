@@ -315,7 +315,7 @@ empty_like equal exp expand_dims expm1 eye flip floor full full_like greater gre
 isfinite isinf isnan left_shift less less_equal log log1p logical_and logical_not logical_or max
 maximum mean min minimum moveaxis not_equal ones ones_like power prod repeat reshape right_shift
 roll round searchsorted sign sin sort sqrt square squeeze stack sum take tile transpose tril triu
-where zeros zeros_like
+take_along_axis where zeros zeros_like
 """
 globals().update({name: getattr(np, name) for name in _AS_THEY_ARE.split()})
 globals().update({name: on_device(getattr(np, name)) for name in _ON_DEVICE.split()})

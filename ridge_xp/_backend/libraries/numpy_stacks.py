@@ -1,0 +1,68 @@
+"""Linear algebra on stacks of small matrices in NumPy.
+
+A call to LAPACK for each matrix would cost more than its arithmetic. So the stack's axis is put
+last in memory, and each step of the textbook algorithm is one vector operation across all of them.
+"""
+
+import numpy as np
+
+from ..protocols import Native
+
+LARGEST_PRODUCT, LARGEST_FACTOR = 12, 96
+"""The sizes beyond which one call to BLAS or LAPACK for each matrix is faster."""
+
+
+def _last(x: Native) -> Native:
+    """A view or a copy whose last axis is the stack's, and is contiguous."""
+    x = np.moveaxis(x, 0, -1)
+    return x if x.strides[-1] in (0, x.itemsize) else np.ascontiguousarray(x)
+
+
+def stacked(x: Native) -> Native:
+    return x if x.ndim == 1 or x.shape[1] > LARGEST_FACTOR else np.moveaxis(_last(x), -1, 0)
+
+
+def matmul(a: Native, b: Native) -> Native:
+    if min(*a.shape[1:], b.shape[2]) > LARGEST_PRODUCT or a.shape[2] > LARGEST_FACTOR:
+        return np.ascontiguousarray(a) @ np.ascontiguousarray(b)
+    return np.einsum("ijb,jkb->ikb", _last(a), _last(b)).transpose(2, 0, 1)
+
+
+def cholesky(matrix: Native, shift: Native) -> Native:
+    if shift.shape[1] > LARGEST_FACTOR:
+        return np.stack([_cholesky_of_one(*pair) for pair in zip(matrix, shift, strict=True)])
+    matrix, shift = _last(matrix), _last(shift)
+    factor = np.zeros(matrix.shape)
+    for j in range(len(matrix)):
+        row = factor[j, j:]
+        np.einsum("kb,kib->ib", factor[:j, j], factor[:j, j:], out=row)
+        np.subtract(matrix[j, j:], row, out=row)
+        row[0] += shift[j]
+        row *= 1 / np.sqrt(row[0])
+    return factor.transpose(2, 0, 1)
+
+
+def _cholesky_of_one(matrix: Native, shift: Native) -> Native:
+    p = len(shift)
+    try:
+        upper = np.linalg.cholesky(matrix[:, :p] + np.diag(shift)).T
+    except np.linalg.LinAlgError:
+        return np.full(matrix.shape, np.nan)
+    flipped = solve(upper.T[None, ::-1, ::-1], matrix[None, ::-1, p:])
+    return np.hstack([upper, flipped[0, ::-1]])
+
+
+def solve(upper: Native, rhs: Native) -> Native:
+    if upper.shape[1] > LARGEST_FACTOR:
+        half = upper.shape[1] // 2
+        tail = solve(upper[:, half:, half:], rhs[:, half:])
+        head = solve(upper[:, :half, :half], rhs[:, :half] - matmul(upper[:, :half, half:], tail))
+        return np.concatenate([head, tail], axis=1)
+    upper, rhs = _last(upper), _last(rhs)
+    solution = np.empty(rhs.shape)
+    for j in reversed(range(len(upper))):
+        row = solution[j]
+        np.einsum("kb,kib->ib", upper[j, j + 1 :], solution[j + 1 :], out=row)
+        np.subtract(rhs[j], row, out=row)
+        row /= upper[j, j]
+    return solution.transpose(2, 0, 1)
