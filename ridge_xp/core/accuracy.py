@@ -99,6 +99,6 @@ def above_noise(values: Array, directions: Array, largest: Array, rounding: Arra
     library = library_of(values)
     xp = library.xp
     eps = library.eps(values.dtype)
-    stored = xp.sqrt(directions**2 @ xp.clip(rounding, 1.0, eps**-0.25) ** 2)
-    noise = eps * (2 * directions.shape[1] ** 0.5 + 4 * largest + 2 * stored)
-    return xp.equal(xp.cumulative_sum(library.promote(values <= noise)), 0)
+    stored = xp.sqrt(directions**2 @ xp.clip(rounding[..., None], 1.0, eps**-0.25) ** 2)[..., 0]
+    noise = eps * (2 * directions.shape[-1] ** 0.5 + 4 * largest + 2 * stored)
+    return xp.equal(xp.cumulative_sum(library.promote(values <= noise), axis=-1), 0)

@@ -15,7 +15,7 @@ from ..core.inference.wald import Hypotheses
 from ..core.passes.limits import require_memory
 from ..inputs.arguments.absorb import level_numbers
 from ..inputs.arguments.hypotheses import read_hypotheses
-from ..inputs.arguments.options import choice, flag, probability
+from ..inputs.arguments.options import choice, first_parameter, interval_tail, probability
 from ..inputs.arguments.scoring import ScoringLike
 from ..inputs.rows.data import Data, ignore_unused, new_data, require_finite_rows
 from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
@@ -87,28 +87,13 @@ class RidgeResult(Fitted):
     # Coefficients
 
     def _first(self, include_intercept: bool) -> int:
-        if flag(include_intercept, "include_intercept") and not self.fit_intercept:
-            raise ValueError("include_intercept is True but the model has no intercept; drop it")
-        return 0 if include_intercept else 1
+        return first_parameter(include_intercept, self.fit_intercept)
 
     def _by_coefficient(self, values: Array, include_intercept: bool) -> Array:
         return self._answer(values[self._first(include_intercept) :, ...], 2)
 
     def _tail(self, alpha: float | None, level: float | None) -> Array:
-        """The probability outside an interval, from its significance level or its `level`."""
-        library = self._library
-        if level is not None:
-            if alpha is not None:
-                raise TypeError("alpha and level are both given; pass one, such as level=0.95")
-            return 1 - probability(level, "level", library, "0.95")
-        alpha = 0.05 if alpha is None else alpha
-        tail = probability(alpha, "alpha", library, "0.05 for 95% intervals")
-        if library.known(tail > 0.5):
-            raise ValueError(
-                f"alpha is {alpha}, but here it is the significance level, so the intervals would "
-                f"miss more often than not; pass level={alpha} for intervals of that level"
-            )
-        return tail
+        return interval_tail(alpha, level, self._library)
 
     def _estimate(self, method: MethodName) -> Estimate:
         return self._method(method).parameters(self._inference)

@@ -15,6 +15,13 @@ def rounding_noise(eps: float) -> float:
     return (4 if eps > 1e-10 else 256) * eps
 
 
+class Totals(NamedTuple):
+    """What the size of y's rounding errors depends on."""
+
+    n: Array
+    total_squares: Array
+
+
 class Estimate(NamedTuple):
     """Of some quantities, such as coefficients. Each array broadcasts to (quantities, a, k)."""
 
@@ -41,7 +48,7 @@ class Estimate(NamedTuple):
 
     @compiled
     def without_rounding_noise(
-        self, unit_variance: Array, moments: FactoredMoments, dtype: DType
+        self, unit_variance: Array, moments: FactoredMoments | Totals, dtype: DType
     ) -> "Estimate":
         """With a scale of 0 where the noise is only y's rounding, and a centre of 0 if as small.
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..._backend import Array, compiled, library_of
+from ..._backend import Array, compiled, library_of, tree_map
 from .. import accuracy
 from ..accuracy import pseudo_reciprocal, safe_divisor
 from ..passes import limits
@@ -46,18 +46,29 @@ def from_matrix(matrix: Array, norms: Array, rounding: Array, scale: Array) -> S
 
     The rank is judged on unit columns, so it does not depend on units. The rest is Drmač's
     recipe (ACM TOMS 44, 2017): order the columns, take a QR factorisation, then the SVD of R'.
+    Every argument may have a leading axis of problems.
     """
     library = library_of(matrix)
-    short, long = sorted(matrix.shape)
+    short, long = sorted(matrix.shape[-2:])
     limits.require_svd(short * (4.5 * short + 5 * long), matrix)
     reduced = _triangulate(matrix, norms, rounding, scale)
     # QR iteration is ten times slower, so it runs only where the grading calls for it.
     factors = library.with_fallback(
         ~reduced.graded,
         lambda: library.svd(reduced.lower),
-        lambda: library.graded_svd(reduced.lower),
+        lambda: _graded_svd(reduced.lower),
     )
     return _finish(reduced, factors, scale, norms)
+
+
+def _graded_svd(lower: Array) -> tuple[Array, Array, Array]:
+    """`graded_svd` of a matrix, or of each in a stack."""
+    library = library_of(lower)
+    return library.graded_svd(lower) if lower.ndim == 2 else library.map_rows(_of_one, lower, 1)
+
+
+def _of_one(stack: Array) -> tuple[Array, Array, Array]:
+    return tree_map(lambda x: x[None, ...], _graded_svd(stack[0, ...]))
 
 
 class _Triangulation(NamedTuple):
@@ -76,20 +87,23 @@ def _triangulate(matrix: Array, norms: Array, rounding: Array, scale: Array) -> 
     library = library_of(matrix)
     xp = library.xp
     eps = library.eps(matrix.dtype)
-    left, values, right = library.svd(matrix / safe_divisor(norms))
-    in_rank = accuracy.above_noise(values, right, values[0], rounding)
-    reduced = xp.where(in_rank, values, 0.0)[:, None] * right
-    shares = xp.sqrt(library.column_dots(reduced, reduced))
+    left, values, right = library.svd(matrix / safe_divisor(norms)[..., None, :])
+    largest = values[..., :1]
+    in_rank = accuracy.above_noise(values, right, largest, rounding)
+    reduced = xp.where(in_rank, values, 0.0)[..., None] * right
+    shares = xp.sqrt(library.row_dots(reduced.mT, reduced.mT))
     # What is left of a column that was projected away is noise, however large its units.
-    units = xp.where(shares > 16 * eps * (1 + values[0]), norms * scale, 0.0)
+    units = xp.where(shares > 16 * eps * (1 + largest), norms * scale, 0.0)
     sizes = shares * units
-    order = xp.argsort(-sizes, stable=True)
-    orthonormal, upper = xp.linalg.qr(xp.take(reduced * units, order, axis=1))
+    order = xp.argsort(-sizes, axis=-1, stable=True)
+    ordered = xp.take_along_axis(reduced * units[..., None, :], order[..., None, :], axis=-1)
+    orthonormal, upper = xp.linalg.qr(ordered)
 
-    grading = xp.max(sizes) / xp.min(xp.where(sizes > 0, sizes, xp.inf))
-    condition = values[0] / xp.min(xp.where(in_rank, values, xp.inf))
+    grading = xp.max(sizes, axis=-1) / xp.min(xp.where(sizes > 0, sizes, xp.inf), axis=-1)
+    condition = values[..., 0] / xp.min(xp.where(in_rank, values, xp.inf), axis=-1)
     inexact = grading * condition * accuracy.smallest_trusted(matrix, matrix.dtype) > 1
-    return _Triangulation(left @ orthonormal, upper.T, order, in_rank, inexact & (grading > 4))
+    graded = xp.any(inexact & (grading > 4))
+    return _Triangulation(left @ orthonormal, upper.mT, order, in_rank, graded)
 
 
 @compiled
@@ -100,9 +114,9 @@ def _finish(
     library = library_of(reduced)
     xp, (right, values, left) = library.xp, factors
     values = xp.where(reduced.in_rank, values, 0.0)
-    mix = library.eye(values.shape[0]) * pseudo_reciprocal(values)
-    span = xp.take(right, xp.argsort(reduced.order), axis=0).T
-    left = xp.where(values > 0, reduced.orthonormal @ left.T, 0.0)
+    mix = library.eye(values.shape[-1]) * pseudo_reciprocal(values)[..., None, :]
+    span = xp.take_along_axis(right, xp.argsort(reduced.order, axis=-1)[..., None], axis=-2).mT
+    left = xp.where(values[..., None, :] > 0, reduced.orthonormal @ left.mT, 0.0)
     return ScaledSVD(left, values**2, xp.where(norms > 0, scale, 0.0), span, mix)
 
 
@@ -112,5 +126,5 @@ def project_out(vectors: Array, basis: Array | None) -> Array:
         return vectors
     # Twice, because once leaves an error that is large beside a small remainder.
     for _ in range(2):
-        vectors = vectors - (vectors @ basis) @ basis.T
+        vectors = vectors - (vectors @ basis) @ basis.mT
     return vectors

@@ -79,6 +79,29 @@ def probability(value: object, name: str, library: Library, example: str) -> Arr
     return library.xp.where((number > 0) & (number < 1), number, library.xp.nan)
 
 
+def interval_tail(alpha: float | None, level: float | None, library: Library) -> Array:
+    """The probability outside an interval, from its significance level or its `level`."""
+    if level is not None:
+        if alpha is not None:
+            raise TypeError("alpha and level are both given; pass one, such as level=0.95")
+        return 1 - probability(level, "level", library, "0.95")
+    alpha = 0.05 if alpha is None else alpha
+    tail = probability(alpha, "alpha", library, "0.05 for 95% intervals")
+    if library.known(tail > 0.5):
+        raise ValueError(
+            f"alpha is {alpha}, but here it is the significance level, so the intervals would "
+            f"miss more often than not; pass level={alpha} for intervals of that level"
+        )
+    return tail
+
+
+def first_parameter(include_intercept: bool, fit_intercept: bool) -> int:
+    """Where the wanted parameters start, among the intercept and the slopes."""
+    if flag(include_intercept, "include_intercept") and not fit_intercept:
+        raise ValueError("include_intercept is True but the model has no intercept; drop it")
+    return 0 if include_intercept else 1
+
+
 def per_target(value: object, name: str, data: Input) -> Array:
     """One number for all targets, (1,), or one for each, (k,)."""
     library, k = library_of(rows_of(data)), rows_of(data).n_targets

@@ -12,6 +12,7 @@ from ...core.inference.methods.auto import MethodName
 from ...core.inference.methods.base import Method, UnsupportedError
 from ...inputs.arguments.options import choice
 from ...inputs.formulas.formula import NO_FEATURE
+from ...inputs.values.header import Header
 from ..fitted import Fitted
 
 FrameName: TypeAlias = Literal["pandas", "polars", "pyarrow"]
@@ -41,14 +42,13 @@ class Tests(NamedTuple):
         return Estimate(missing, missing, missing)
 
 
-def term_columns(result: Fitted, tail: Array, tests: Tests) -> dict[str, HostArray]:
-    """Host arrays of shape (alphas, targets, terms). `tail` is one minus the intervals' level."""
-    inference, library, model = result._inference, result._library, result._state
-    ridge, estimate = inference.parameters(model.coef), tests.estimate(result)
-    bounds = bounded.intervals(inference, estimate, tail)
-    columns = {
+def estimate_columns(
+    ridge: Array, errors: Array, estimate: Estimate, bounds: Array
+) -> dict[str, Array]:
+    """The numeric columns of a table, given the ridge estimates, their errors and intervals."""
+    return {
         "coefficient": ridge,
-        "std_error": bounded.standard_errors(inference),
+        "std_error": errors,
         "estimate": estimate.centre,
         "estimate_std_error": estimate.scale,
         "t": estimate.t_statistics(),
@@ -56,6 +56,14 @@ def term_columns(result: Fitted, tail: Array, tests: Tests) -> dict[str, HostArr
         "lower": bounds[..., 0],
         "upper": bounds[..., 1],
     }
+
+
+def term_columns(result: Fitted, tail: Array, tests: Tests) -> dict[str, HostArray]:
+    """Host arrays of shape (alphas, targets, terms). `tail` is one minus the intervals' level."""
+    inference, library, model = result._inference, result._library, result._state
+    ridge, estimate = inference.parameters(model.coef), tests.estimate(result)
+    bounds = bounded.intervals(inference, estimate, tail)
+    columns = estimate_columns(ridge, bounded.standard_errors(inference), estimate, bounds)
     ok = True if model.ok is None else library.to_host(model.ok)
 
     def on_host(values: Array) -> HostArray:
@@ -93,10 +101,17 @@ def listed(result: Fitted) -> slice:
     return slice(1 - result.fit_intercept, 1 if empty else None)
 
 
-def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: str | None) -> Any:
-    header, frames = result._layout.header, get_args(FrameName)
+def frame_kind(frame: str | None, header: Header) -> str:
+    """The library for a table: by default that of X, or pandas."""
+    frames = get_args(FrameName)
     frame = choice(frame or (header.frame if header.frame in frames else "pandas"), "frame", frames)
     require_extra(frame, frame, "coef_table")
+    return frame
+
+
+def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: str | None) -> Any:
+    header = result._layout.header
+    frame = frame_kind(frame, header)
     if result._batched or result._library.is_traced(result._state):
         raise TypeError(
             "coef_table needs one result with values; call it outside jit, on result[i]"
