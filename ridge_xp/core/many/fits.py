@@ -1,0 +1,130 @@
+"""The result of many fits: its arrays, and what its errors are computed from on first use."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..._backend import Array, library_of, tree_map
+from ..passes.limits import require_memory
+from ..passes.rows import Rows
+from .errors import Errors
+from .groups import Groups, GroupSums, fit_groups, group_errors
+from .solving import Flags, Settings, Solution, by_problem
+from .windows import RUN, Series, Windows, fit_windows, window_errors
+
+T = TypeVar("T")
+
+
+class Part(NamedTuple):
+    """Targets that share their rows and their alpha."""
+
+    source: GroupSums | Series
+    settings: Settings
+    enough: Array
+    """(problems,): whether each has enough rows to be fitted"""
+
+
+class Fits(NamedTuple):
+    solution: Solution
+    n: Array
+    """(problems, 1), or (problems, k) if the targets differ in their rows"""
+    forecasts: Array | None = None
+    """(rows, k)"""
+    errors: Errors | None = None
+    """Present in place of the parts, once those are dropped"""
+    parts: tuple[Part, ...] | None = None
+
+
+def fit_many(
+    rows: Rows, plan: Groups | Windows, settings: Settings, flags: Flags, min_rows: int | None
+) -> Fits:
+    """Fit targets that share their rows and their alpha."""
+    library, p = rows.library, rows.n_features
+    xp = library.xp
+    _require_memory(rows, plan)
+    if isinstance(plan, Groups):
+        solution, sums = fit_groups(rows, plan, settings, flags)
+        n = xp.astype(sums.products.count, library.arange(0).dtype)
+        # By default, as many rows as there are parameters with no penalty.
+        factor = library.zeros(p) + (1 if settings.factor is None else settings.factor)
+        free = xp.count_nonzero(settings.alpha * factor == 0) + flags.intercept
+        enough = (n > 0) & (n >= (free if min_rows is None else min_rows))
+        return Fits(_only(enough, solution), n[:, None], parts=(Part(sums, settings, enough),))
+    n = plan.counts(rows.weight, library)
+    enough = n >= (min_rows or min(p + flags.intercept, plan.length or np.inf))
+    if min_rows is None and plan.length is not None:
+        enough = enough & (plan.counts(None, library) == plan.length)
+    source = Series.of(rows, enough)
+    solution = fit_windows(source, plan, settings, flags)
+    return Fits(_only(enough, solution), n[:, None], parts=(Part(source, settings, enough),))
+
+
+def _require_memory(rows: Rows, plan: Groups | Windows) -> None:
+    """For the sums that are held at once, the results, and the work on one problem."""
+    n, p, k = rows.size, rows.n_features, rows.n_targets
+    if isinstance(plan, Groups):
+        count, held = len(plan.lengths), 3 * len(plan.lengths)
+    else:
+        count, held = n, 4 * n / max(RUN, p // 4) + 4 * max(RUN, p // 4)
+    what = f"making {count:,} fits of {p:,} columns and {k:,} target(s)"
+    elements = (held + 20) * p * (p + k) + 4 * count * p * k
+    require_memory(elements, rows, what, "make fewer at a time, or call fit in a loop")
+
+
+def _only(enough: Array, values: T) -> T:
+    """NaN for the problems that have too few rows."""
+    library = library_of(enough)
+    if library.shortcut(library.xp.all(enough)):
+        return values
+    return tree_map(lambda x: library.xp.where(by_problem(enough, x), x, np.nan), values)
+
+
+def _side_by_side(parts: Sequence[T]) -> T:
+    xp = library_of(parts[0]).xp
+    return parts[0] if len(parts) == 1 else tree_map(lambda *x: xp.concat(x, axis=1), *parts)
+
+
+def join_targets(each: Sequence[Fits], same_rows: bool) -> Fits:
+    """From the fits of all targets together, or of one at a time."""
+    n = each[0].n if same_rows else _side_by_side([fits.n for fits in each])
+    parts = tuple(part for fits in each for part in fits.parts or ())
+    return Fits(_side_by_side([fits.solution for fits in each]), n, parts=parts)
+
+
+def errors_of(parts: Sequence[Part], windows: Windows | None, flags: Flags) -> Errors:
+    def errors(source: GroupSums | Series, settings: Settings) -> Errors:
+        if isinstance(source, GroupSums):
+            return group_errors(source, settings, flags)
+        assert windows is not None
+        return window_errors(source, windows, settings, flags)
+
+    return _side_by_side([_only(x.enough, errors(x.source, x.settings)) for x in parts])
+
+
+def predict_own(X: Array, models: Array, solution: Solution) -> Array:
+    """(rows, k): each row of X under the model with the number given for it."""
+    library = library_of(X)
+    size = library.block_rows(X.shape[1] * solution.intercept.shape[1])
+    return library.map_rows(_predict_own, (X, models), size, solution)
+
+
+def _predict_own(block: tuple[Array, Array], solution: Solution) -> Array:
+    library, (X, models) = library_of(block), block
+    xp, X = library.xp, library.promote(X)
+    coef, intercept = (xp.take(x, models, axis=0) for x in solution[:2])
+    if not library.is_differentiated((X, solution)):
+        return library.row_dots(coef, X[:, None, :]) + intercept
+    # NaN in a prediction that is not used must stay out of the derivatives of the others.
+    known = xp.isfinite(intercept) & xp.all(xp.isfinite(X), axis=1, keepdims=True)
+    coef, X = (xp.where(xp.isfinite(x), x, 0.0) for x in (coef, X))
+    return xp.where(known, library.row_dots(coef, X[:, None, :]) + intercept, np.nan)
+
+
+def forecasts(X: Array, windows: Windows, solution: Solution) -> Array:
+    """(rows, k): each row under the model of the row before it in its group."""
+    library, (order, position) = library_of(X), windows.positions()
+    previous = np.empty_like(order)
+    previous[order] = np.where(position > 0, np.roll(order, 1), -1)
+    values = predict_own(X, library.asarray(np.maximum(previous, 0)), solution)
+    return _only(library.asarray(previous >= 0), values)

@@ -1,0 +1,225 @@
+"""Solves many small ridge problems: by Cholesky where that keeps the promise, and else by SVD."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..._backend import Array, Indices, Library, library_of, tree_map
+from ..accuracy import safe_divisor, smallest_trusted
+from ..solvers import svd
+from ..structures.agreement import r_squared
+from .scatter import Scatter, column_squares, diagonal, least_square
+
+T = TypeVar("T")
+
+UNION_ROUNDING = 8
+"""The rounding error that a chain of unions leaves in a column, in units of epsilon."""
+
+
+class Settings(NamedTuple):
+    """What all the problems share."""
+
+    alpha: Array
+    """One number"""
+    factor: Array | None
+    """(p,): the penalty factors, if they are given"""
+
+
+class Flags(NamedTuple):
+    intercept: bool
+    standardize: bool
+
+
+class Solution(NamedTuple):
+    """Of each problem."""
+
+    coef: Array
+    """(k, p)"""
+    intercept: Array
+    """(k,)"""
+    r_squared: Array
+    """(k,)"""
+
+
+class Problems(NamedTuple):
+    """The sums that each fit minimises over, and its penalty."""
+
+    scatter: Scatter
+    """About the means, or about zero without an intercept"""
+    factor: Array
+    """(p,): the diagonal of F"""
+    varies: Array
+    """(p,): false for a column that is all zero there"""
+    tss: Array
+    """(k,): about the mean, with or without an intercept"""
+    total_squares: Array
+    """(k,): about zero"""
+
+    @classmethod
+    def of(cls, scatter: Scatter, settings: Settings, flags: Flags, factored: bool) -> "Problems":
+        library, p = library_of(scatter), scatter.n_features
+        tss = scatter.sizes[:, p:] if factored else scatter.squares
+        total_squares = tss + scatter.weight[:, None] * scatter.mean[:, p:] ** 2
+        scatter = scatter if flags.intercept else scatter.about_zero(factored)
+        sizes = scatter.sizes[:, :p]
+        factor = library.xp.ones_like(sizes)
+        if flags.standardize:
+            squares = sizes if factored else diagonal(scatter.matrix)
+            factor = squares / safe_divisor(scatter.weight)[:, None]
+        factor = factor if settings.factor is None else factor * settings.factor
+        # A column whose last change has been discounted to the edge of underflow is constant.
+        return cls(scatter, factor, ~(sizes <= least_square(sizes)), tss, total_squares)
+
+    def solution(self, coef: Array, rss: Array) -> Solution:
+        """From (p, k) coefficients."""
+        library, mean, p = library_of(coef), self.scatter.mean, self.scatter.n_features
+        intercept = mean[:, p:] - library.row_dots(coef.mT, mean[:, None, :p])
+        return Solution(coef.mT, intercept, r_squared(rss, self.tss, self.total_squares))
+
+
+def tile_size(library: Library, p: int, k: int) -> int:
+    """The problems to work on at once: enough for long vectors, and few enough for the cache."""
+    each = p * (p + k)
+    return max(library.block_elements // each, min(256, library.tile_elements // each), 1)
+
+
+def cholesky(matrix: Array, shift: Array, sizes: Array) -> tuple[Array, Array]:
+    """`[R, R⁻ᵀB]` for each `[A, B]`, where `R'R = A + diag(shift)`, and whether it is accurate.
+
+    It is if no eigenvalue is small once rows and columns are scaled by `√(sizes + shift)`. The
+    eigenvalues of a matrix with a unit diagonal exceed its determinant over e, which usually
+    settles it. Otherwise one more factorisation does.
+    """
+    library, p = library_of(matrix), shift.shape[1]
+    xp, least = library.xp, smallest_trusted(matrix, matrix.dtype)
+    fixed, fixed_shift, sizes = library.stop_gradient((matrix, shift, sizes + shift))
+
+    def exceeds(bound: float) -> Array:
+        lowered = library.stack_cholesky(fixed[:, :, : p + 1], fixed_shift - bound * sizes)
+        return xp.all(diagonal(lowered) > 0, axis=1)
+
+    if library.is_differentiated((matrix, shift)):
+        # A failed factor would put NaN in the derivatives of every problem. This way it is only in
+        # those that are asked of the problems that have none.
+        smooth = exceeds(library.eps(matrix.dtype) ** 0.7)
+        moving = xp.sum(matrix, axis=(1, 2)) + xp.sum(shift, axis=1)
+        nothing = library.infinite_slope(xp.where(smooth, 0.0, moving))[:, None]
+        matrix = xp.where(smooth[:, None, None], matrix, nothing[:, :, None])
+        factor = library.stack_cholesky(matrix, xp.where(smooth[:, None], shift, 1.0))
+        return factor, exceeds(least)
+    factor, entries = library.stack_cholesky(matrix, shift), diagonal(matrix) + shift
+    bound = xp.prod(diagonal(factor) ** 2 / entries, axis=1) * xp.min(entries / sizes, axis=1)
+    trusted = (bound > np.e * least) & xp.all(diagonal(factor) > 0, axis=1)
+    return factor, trusted if library.shortcut(xp.all(trusted)) else exceeds(least)
+
+
+def by_cholesky(scatter: Scatter, settings: Settings, flags: Flags) -> tuple[Solution, Array]:
+    """The solution from sums of products, and whether it keeps the promise."""
+    library, p = library_of(scatter), scatter.n_features
+    xp, problems = library.xp, Problems.of(scatter, settings, flags, False)
+    own, penalty = problems.scatter, settings.alpha * problems.factor
+    shift = xp.where(problems.varies | (penalty != 0), penalty, 1.0)
+    factor, trusted = cholesky(own.matrix, shift, own.sizes[:, :p])
+    coef = library.stack_solve(factor[:, :, :p], factor[:, :, p:])
+    explained = library.row_dots(coef.mT, own.matrix[:, :, p:].mT + coef.mT * penalty[:, None, :])
+    rss = xp.clip(own.squares - explained, 0.0, None)
+    least = smallest_trusted(coef, coef.dtype)
+    trusted = trusted & xp.all(problems.tss >= least * scatter.sizes[:, p:], axis=1)
+    return problems.solution(coef, rss), trusted
+
+
+class Inverses(NamedTuple):
+    """For each problem, the (p, p) matrices that take Z to the coefficients."""
+
+    ridge: Array
+    least_squares: Array
+    rank: Array
+    rss: Array
+    """(k,): of least squares"""
+
+
+def svd_inverses(problems: Problems, settings: Settings) -> Inverses:
+    """From factored sums, as for one fit: unpenalised columns are projected out of the rest."""
+    library, scatter = library_of(problems), problems.scatter
+    xp, p = library.xp, scatter.n_features
+    R, Z = scatter.matrix[:, :, :p], scatter.matrix[:, :, p:]
+    norms = xp.sqrt(scatter.sizes[:, :p])
+    stored = xp.abs(scatter.mean[:, :p]) * xp.sqrt(scatter.weight)[:, None]
+    rounding = UNION_ROUNDING + stored / safe_divisor(norms)
+    # An SVD may raise at NaN. What is computed from Z and the means still shows it.
+    finite = xp.all(xp.isfinite(scatter.sizes[:, :p]), axis=1, keepdims=True)
+
+    def decompose(matrix: Array, chosen: Array, scale: Array) -> tuple[Array, Array, Array]:
+        chosen = chosen & problems.varies & finite
+        arguments = (xp.where(chosen, x, 0.0) for x in (norms, rounding, scale))
+        found = svd.from_matrix(xp.where(chosen[:, None, :], matrix, 0.0), *arguments)
+        return found.left, found.eigenvalues, found.scale[:, :, None] * (found.span.mT @ found.mix)
+
+    free, penalised = None, problems.factor > 0
+    if settings.factor is not None:
+        free, free_values, free_directions = decompose(R, ~penalised, xp.ones_like(norms))
+    scale = safe_divisor(problems.factor) ** -0.5
+    left, values, directions = decompose(svd.project_out(R.mT, free).mT, penalised, scale)
+    left, filters = (
+        svd.project_out(left.mT, free).mT,
+        values / safe_divisor(values + settings.alpha),
+    )
+    if free is not None:
+        # The free coefficients move to undo whatever a penalised direction adds along them.
+        directions = directions - free_directions @ (free.mT @ R @ directions)
+        left, directions, values, filters = (
+            xp.concat(pair, axis=-1)
+            for pair in (
+                (free, left),
+                (free_directions, directions),
+                (free_values, values),
+                (xp.ones_like(filters), filters),
+            )
+        )
+    return Inverses(
+        (directions * filters[:, None, :]) @ left.mT + 0 * settings.alpha,
+        directions @ left.mT,
+        xp.sum(library.promote(values > 0), axis=1),
+        scatter.squares + column_squares(Z - left @ (left.mT @ Z)),
+    )
+
+
+def by_svd(scatter: Scatter, settings: Settings, flags: Flags) -> Solution:
+    """The solution from factored sums, whatever their conditioning and rank."""
+    problems, p = Problems.of(scatter, settings, flags, True), scatter.n_features
+    R, Z = problems.scatter.matrix[:, :, :p], problems.scatter.matrix[:, :, p:]
+    coef = svd_inverses(problems, settings).ridge @ Z
+    return problems.solution(coef, problems.scatter.squares + column_squares(Z - R @ coef))
+
+
+def by_problem(flags: Array, like: Array) -> Array:
+    """One value for each problem, shaped to broadcast against `like`."""
+    return flags[(..., *[None] * (like.ndim - 1))]
+
+
+def replace_untrusted(values: T, trusted: Array, careful: Callable[[Indices], T]) -> T:
+    """`values`, with those of `careful(problem numbers)` where they are not `trusted`.
+
+    Under tracing it runs for all problems, if any needs it. The careful route works on constants,
+    so derivatives stay those of `values`.
+    """
+    library, count = library_of(trusted), trusted.shape[0]
+    xp, fixed = library.xp, library.stop_gradient(values)
+    if library.is_traced(trusted):
+        right = library.with_fallback(
+            xp.all(trusted), lambda: fixed, lambda: careful(np.arange(count))
+        )
+    else:
+        doubtful = ~library.to_host(trusted)
+        if not doubtful.any():
+            return values
+        slots = library.asarray(np.maximum(np.cumsum(doubtful) - 1, 0))
+        right = tree_map(lambda x: library.take_rows(x, slots), careful(np.flatnonzero(doubtful)))
+
+    def choose(fast: Array, constant: Array, slow: Array) -> Array:
+        if library.is_differentiated(fast):
+            slow = slow + xp.where(xp.isfinite(constant), fast - constant, 0.0)
+        return xp.where(by_problem(trusted, fast), fast, slow)
+
+    return tree_map(choose, values, fixed, right)

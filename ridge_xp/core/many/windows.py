@@ -1,0 +1,285 @@
+"""A fit at each row, to the window of rows that ends there.
+
+The rows of each group are cut into short runs. The windows that end in one run share a core of
+whole earlier runs, and each adds a few rows at either edge. So a window's sums are its core's plus
+a weighted sum of the edge rows' products, which for all of a run is one matrix product. Cores are
+built by doubling. No row is ever subtracted, and none after a window's end is used, even as an
+origin.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..._backend import Array, HostArray, Indices, Library, library_of, tree_map
+from ..passes.rows import Rows
+from .errors import Errors, errors_by_cholesky, errors_by_svd
+from .groups import Groups, take
+from .scatter import Scatter, centred, diagonal, of_rows, require_in_range, union
+from .solving import Flags, Settings, Solution, by_cholesky, by_svd, replace_untrusted, tile_size
+
+T = TypeVar("T")
+
+RUN = 16
+"""The least length of a run. Longer ones make the cores cheaper and the edges dearer."""
+
+
+class Series(NamedTuple):
+    """A copy of the rows, and then one of weight 0 that stands for any row outside a group."""
+
+    X: Array
+    """(n + 1, p)"""
+    Y: Array
+    """(n + 1, k)"""
+    weight: Array
+    """(n + 1,)"""
+    enough: Array
+    """(n,): whether the window that ends at each row has enough rows to be fitted"""
+
+    @classmethod
+    def of(cls, rows: Rows, enough: Array) -> "Series":
+        library = rows.library
+        weight = library.zeros(rows.size) + 1 if rows.weight is None else rows.weight
+        X, Y, weight = (
+            library.xp.concat([library.promote(x), library.zeros(1, *x.shape[1:])])
+            for x in (rows.X, rows.response, weight)
+        )
+        for x in (X, Y):
+            require_in_range(library.column_dots(x, x) * library.xp.max(weight), weight @ x)
+        return cls(X, Y, weight, enough)
+
+
+class Windows(NamedTuple):
+    groups: Groups
+    length: int | None
+    """In rows. A window with none reaches back to the start of its group."""
+    discount: float
+    """What each step back multiplies a row's weight by"""
+
+    def counts(self, weight: Array | None, library: Library) -> Array:
+        """(n,): the rows of positive weight in the window that ends at each row."""
+        xp, (order, position) = library.xp, self.positions()
+        spans, ends = np.empty_like(order), np.empty_like(order)
+        spans[order] = np.minimum(position + 1, self.length or len(order))
+        if weight is None:
+            return library.asarray(spans)
+        ends[order] = np.arange(1, len(order) + 1)
+        used = xp.astype(xp.take(weight, library.asarray(order)) > 0, library.arange(0).dtype)
+        total = xp.cumulative_sum(used, include_initial=True)
+        return xp.take(total, library.asarray(ends)) - xp.take(total, library.asarray(ends - spans))
+
+    def positions(self) -> tuple[Indices, Indices]:
+        """The row numbers, group by group, and how many rows of its group precede each."""
+        groups, steps = self.groups, np.arange(self.groups.lengths.sum())
+        order = steps if groups.order is None else groups.order
+        return order, steps - np.repeat(groups.starts, groups.lengths)
+
+
+class Runs(NamedTuple):
+    """The windows in terms of runs of m rows, on the host."""
+
+    edges: Indices
+    """(runs, e): the numbers of the rows before the core, and then of the run's own m rows"""
+    position: Indices
+    """(runs,): how many runs of its group precede each"""
+    core: int
+    """The runs in a core, at most"""
+    ages: HostArray
+    """(m, e): how many steps each edge row is before the end of each window; negative if outside"""
+    slot: Indices
+    """(n,): m times the run of each row, plus its place in the run"""
+
+    @classmethod
+    def of(cls, windows: Windows, p: int) -> "Runs":
+        lengths, (order, position) = windows.groups.lengths, windows.positions()
+        n, longest = len(order), int(lengths.max())
+        window = windows.length if (windows.length or n) < longest else None
+        least = max(RUN, p // 4)
+        # A window of whole runs has the fewest edge rows.
+        m = min(range(least, 2 * least), key=lambda m: (window or 0) % m)
+        m = min(m, window or n, -(-n // len(lengths)))
+        counts = -(-lengths // m)
+        first = np.cumsum(counts) - counts
+        own = np.arange(counts.sum()) - np.repeat(first, counts)
+        core = int(counts.max()) - 1 if window is None else window // m - 1
+        steps = np.r_[np.arange(1 - window, -core * m) if window else np.arange(0), np.arange(m)]
+        ages = np.arange(m)[:, None] - steps
+        places = m * own[:, None] + steps
+        inside = (places >= 0) & (places < np.repeat(lengths, counts)[:, None])
+        edges = np.where(inside, places + np.repeat(windows.groups.starts, counts)[:, None], n)
+        slot = np.empty(n, np.intp)
+        slot[order] = m * np.repeat(first, lengths) + position
+        ages = np.where(ages < (window or m), ages, -1)
+        return cls(np.append(order, n)[edges], own, core, ages, slot)
+
+    def shares(self, discount: float) -> HostArray:
+        """(m, 1 + e): what each window multiplies the weights of the core and the edges by."""
+        ages = np.c_[1 + np.arange(len(self.ages)), self.ages]
+        return np.where(ages >= 0, discount ** np.abs(ages), 0.0)
+
+
+def fit_windows(series: Series, windows: Windows, settings: Settings, flags: Flags) -> Solution:
+    return _each(series, windows, [windows.discount], by_cholesky, by_svd, settings, flags)
+
+
+def window_errors(series: Series, windows: Windows, settings: Settings, flags: Flags) -> Errors:
+    discounts = [windows.discount, windows.discount**2 if windows.discount < 1 else None]
+    return _each(series, windows, discounts, errors_by_cholesky, errors_by_svd, settings, flags)
+
+
+def _each(
+    series: Series,
+    windows: Windows,
+    discounts: Sequence[float | None],
+    fast: Callable[..., tuple[T, Array]],
+    careful: Callable[..., T],
+    *args: object,
+) -> T:
+    """`fast(*sums, *args)` for each window, with sums under each discount; or else `careful`."""
+    library, p, k = library_of(series), series.X.shape[1], series.Y.shape[1]
+    runs, size = Runs.of(windows, p), tile_size(library, p, k)
+    m, edges = len(runs.ages), library.asarray(runs.edges)
+    shares = tuple(None if d is None else library.constant(runs.shares(d)) for d in discounts)
+
+    def cores(series: Series, chosen: Indices, factored: bool) -> tuple[Scatter | None, ...]:
+        return tuple(
+            None if d is None else _cores(series, runs, chosen, d, factored) for d in discounts
+        )
+
+    def carefully(rows: Indices) -> T:
+        fixed, fixed_args = library.stop_gradient((series, args))
+        run, place = np.divmod(runs.slot[rows], m)
+        chosen, own = np.unique(run, return_inverse=True)
+        index = tree_map(library.asarray, (run, own, place))
+        known = fixed, edges, cores(fixed, chosen, True), shares, careful, fixed_args
+        return library.map_rows(_of_windows, index, max(size // 4, 1), *known)
+
+    tiles = edges, cores(series, np.arange(len(runs.edges)), False)
+    found = library.map_rows(_of_runs, tiles, max(size // m, 1), series, shares, fast, args)
+    slot = library.asarray(runs.slot)
+    values, trusted = tree_map(lambda x: _by_row(x, slot), found)
+    return replace_untrusted(values, trusted | ~series.enough, carefully)
+
+
+def _by_row(values: Array, slot: Array) -> Array:
+    xp = library_of(values).xp
+    return xp.take(xp.reshape(values, (-1, *values.shape[2:])), slot, axis=0)
+
+
+def _cores(series: Series, runs: Runs, chosen: Indices, discount: float, factored: bool) -> Scatter:
+    """The sums of the core of each `chosen` run, discounted to the row before that run."""
+    library, m, (n, p), k = library_of(series), len(runs.ages), series.X.shape, series.Y.shape[1]
+    size, reach = tile_size(library, p, k), np.minimum(runs.position[chosen], runs.core)
+    # Only the runs in those cores are summed. After them comes an empty one.
+    total = len(runs.edges) + 1
+    depth = np.bincount(chosen - reach, minlength=total) - np.bincount(chosen, minlength=total)
+    needed = np.flatnonzero(np.cumsum(depth))
+    rows = library.asarray(np.r_[runs.edges[needed, -m:], np.full((1, m), n - 1)])
+    shares = library.constant(discount ** np.arange(m - 1.0, -1, -1))
+    spans = library.map_rows(_of_edges, rows, max(size // 2, 1), series, shares, factored)
+
+    def join(newer: Scatter, ends: Indices, present: HostArray, steps: int) -> Scatter:
+        """Add to each the span that ends at one of `ends`, which is that many runs older."""
+        older = library.asarray(np.where(present, ends, len(needed)))
+        by = library.constant(discount ** (m * steps))
+        return library.map_rows(_join, (newer, older), size, spans, by, factored)
+
+    last, own = np.searchsorted(needed, chosen) - 1, np.arange(len(needed) + 1)
+    position, core = np.append(runs.position[needed], 0), int(reach.max())
+    # Where every core reaches the start of its group, one span that is long enough serves.
+    core = core if (reach < runs.position[chosen]).any() else 1 << max(core - 1, 0).bit_length()
+    cores, covered = None, 0
+    for length in (1 << level for level in range(max(core.bit_length(), 1))):
+        if length > 1:
+            half = length // 2
+            spans = join(spans, own - half, np.minimum(position, own) >= half, half)
+        if core & length or core == 0:
+            present = reach > covered
+            if cores is None:
+                cores = spans.at(library.asarray(np.where(present, last, len(needed))))
+            else:
+                cores = join(cores, last - covered, present, covered)
+            covered += length
+    assert cores is not None
+    return cores
+
+
+def _of_edges(index: Array, series: Series, shares: Array, factored: bool) -> Scatter:
+    """The sums of the rows at (problems, e) numbers, with their weights times `shares`."""
+    library = library_of(series)
+    xp, weight = library.xp, take(series.weight, index)
+    index = xp.where(shares > 0, index, series.weight.shape[0] - 1)
+    sums = of_rows(take(series.X, index), take(series.Y, index), weight * shares, factored)
+    return sums._replace(count=xp.sum(library.promote(weight > 0) * shares, axis=1)).recentred()
+
+
+def _join(tile: tuple[Scatter, Array], spans: Scatter, by: Array, factored: bool) -> Scatter:
+    return union(tile[0], spans.at(tile[1]).discounted(by, factored), factored)
+
+
+def _of_windows(
+    index: tuple[Array, Array, Array],
+    series: Series,
+    edges: Array,
+    cores: tuple[Scatter | None, ...],
+    shares: tuple[Array | None, ...],
+    function: Callable[..., T],
+    args: tuple[object, ...],
+) -> T:
+    """`function` of the factored sums of single windows: each has a run, a core and a place."""
+    run, own, place = index
+
+    def sums(cores: Scatter, shares: Array) -> Scatter:
+        shares = take(shares, place)
+        edge = _of_edges(take(edges, run), series, shares[:, 1:], True)
+        return _join((edge, own), cores, shares[:, 0], True)
+
+    pairs = zip(cores, shares, strict=True)
+    return function(*(None if a is None or b is None else sums(a, b) for a, b in pairs), *args)
+
+
+def _of_runs(
+    tile: tuple[Array, tuple[Scatter | None, ...]],
+    series: Series,
+    shares: tuple[Array | None, ...],
+    function: Callable[..., T],
+    args: tuple[object, ...],
+) -> T:
+    """`function` of the sums of products of every window of some runs, as (runs, m, ...)."""
+    xp, (edges, cores) = library_of(series).xp, tile
+    pairs = zip(cores, shares, strict=True)
+    sums = (None if a is None or b is None else _products(a, edges, series, b) for a, b in pairs)
+    found = function(*sums, *args)
+    return tree_map(lambda x: xp.reshape(x, (edges.shape[0], -1, *x.shape[1:])), found)
+
+
+def _products(cores: Scatter, edges: Array, series: Series, shares: Array) -> Scatter:
+    """The sums of the runs × m windows. Until the end, the axes of the problems come last."""
+    library, (m, _), p = library_of(series), shares.shape, cores.n_features
+    xp, weight = library.xp, take(series.weight, edges)
+    values = xp.concat([take(series.X, edges), take(series.Y, edges)], axis=2)
+    # A run that has no core starts its first window with its own first row.
+    first = library.stop_gradient(values[:, -m, :])
+    origin = xp.where((cores.weight > 0)[:, None], cores.origin, first)
+    # The core's mean joins the edges as one more row.
+    values = xp.concat([cores.offset[:, None, :], values - origin[:, None, :]], axis=1)
+    counted = xp.concat([cores.count[:, None], library.promote(weight > 0)], axis=1)
+    weight = xp.concat([cores.weight[:, None], weight], axis=1)
+    q, runs = values.shape[2], values.shape[0]
+    values = xp.reshape(xp.reshape(xp.moveaxis(values, 2, 0), (-1,)), (q, runs, -1))
+    weighted = values * weight
+
+    def summed(terms: Array, core: Array | None = None) -> Array:
+        leading = terms.shape[:-2]
+        sums = xp.reshape(xp.reshape(terms, (-1, terms.shape[-1])) @ shares.T, (*leading, runs, m))
+        if core is not None:
+            sums += xp.moveaxis(core, 0, -1)[..., None] * shares[:, 0]
+        return xp.moveaxis(xp.reshape(sums, (*leading, runs * m)), -1, 0)
+
+    products = summed(weighted[:p, None, ...] * values, cores.matrix)
+    squares = xp.concat([diagonal(cores.matrix), cores.squares], axis=1)
+    origin = library.stacked(xp.repeat(origin, m, axis=0))
+    sums = summed(weight), summed(counted), origin, summed(weighted), products
+    scatter = centred(*sums, summed(weighted * values, squares))
+    return scatter._replace(sizes=summed(weighted * values, cores.sizes))

@@ -1,0 +1,152 @@
+"""The public functions that make many small fits in one call."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from ._backend import library_of, load, reporting
+from .core.accuracy import OutOfRangeError
+from .core.many.fits import Fits, fit_many, forecasts, join_targets
+from .core.many.groups import Groups
+from .core.many.solving import Flags
+from .core.many.windows import Windows
+from .inputs.arguments import many as read
+from .inputs.arguments.options import flag
+from .inputs.rows.data import Data, explain_out_of_range
+from .inputs.values.array_like import ArrayLike, Numbers
+from .results.many import Labels, ManyFits, ManyLayout
+
+
+def fit_each(
+    X: ArrayLike,
+    y: ArrayLike,
+    alpha: Numbers = 1.0,
+    *,
+    by: ArrayLike | str | None = None,
+    min_rows: int | None = None,
+    fit_intercept: bool = True,
+    penalty_factor: Numbers | None = None,
+    standardize: bool = False,
+    missing: Literal["raise", "drop"] = "raise",
+    progress: bool = True,
+    sample_weight: ArrayLike | float | None = None,
+) -> ManyFits:
+    """Fit a separate model to each group of rows.
+
+    Parameters
+    ----------
+    X : (n_samples, n_features), or (n_problems, n_samples, n_features)
+        A dense array or a data frame. A 3-D X is differentiable, and y and `sample_weight` then
+        have the same leading axis.
+    by : (n_samples,) labels, or the name of a column of X
+        The group of each row of a 2-D X. Groups may be of any lengths and in any order.
+    min_rows : int
+        A group with fewer rows of positive weight is NaN. By default it is the number of
+        parameters that have no penalty.
+
+    The other arguments are those of `fit`, and apply to each group alone.
+    """
+    flags, min_rows = _flags(fit_intercept, standardize), read.whole_number(min_rows, "min_rows")
+    X, by = read.split_labels(X, by)
+    stack = read.as_stack(X)
+    if (stack is None) == (by is None):
+        raise ValueError(
+            "fit_each needs either a 2-D X and by, which gives the group of each row, or a 3-D X "
+            "of (problems, rows, features) and no by"
+        )
+    if stack is not None:
+        X, y, sample_weight = read.flattened(stack, y, sample_weight)
+    data = read.read_rows(X, y, sample_weight, (alpha, penalty_factor))
+    if stack is None:
+        groups, _, keys = read.read_groups(by, data.rows.size, data.table)
+        labels = Labels(keys)
+    else:
+        groups, labels = Groups(np.full(stack.shape[0], stack.shape[1])), None
+    fits = _fit(data, groups, flags, alpha, penalty_factor, min_rows, missing, progress)
+    return ManyFits(fits, ManyLayout(data.header, flags, labels))
+
+
+def rolling(
+    X: ArrayLike,
+    y: ArrayLike,
+    alpha: Numbers = 1.0,
+    *,
+    window: int | None = None,
+    halflife: float | None = None,
+    min_rows: int | None = None,
+    by: ArrayLike | str | None = None,
+    fit_intercept: bool = True,
+    penalty_factor: Numbers | None = None,
+    standardize: bool = False,
+    missing: Literal["raise", "drop"] = "raise",
+    progress: bool = True,
+    sample_weight: ArrayLike | float | None = None,
+) -> ManyFits:
+    """Fit a model at each row, to that row and those before it.
+
+    Parameters
+    ----------
+    X : (n_samples, n_features)
+        A dense array or a data frame, with its rows in the order of time.
+    window : int
+        How many rows each fit reaches over, those that are dropped included. By default, all.
+    halflife : float
+        Multiply the weight of a row k steps back by `2 ** (-k / halflife)`.
+    min_rows : int
+        A fit with fewer rows of positive weight is NaN. By default the window must be full, and
+        hold as many such rows as there are parameters, if it is that long.
+    by : (n_samples,) labels, or the name of a column of X
+        Roll within each group. The results stay in the order of the rows.
+
+    The other arguments are those of `fit`, and apply to each window alone.
+    """
+    flags, discount = _flags(fit_intercept, standardize), read.read_discount(halflife)
+    window, min_rows = read.whole_number(window, "window"), read.whole_number(min_rows, "min_rows")
+    if window is not None and min_rows is not None and min_rows > window:
+        raise ValueError(
+            f"min_rows is {min_rows} but window is {window}; no fit has that many rows"
+        )
+    X, by = read.split_labels(X, by)
+    if read.as_stack(X) is not None:
+        raise ValueError("X has three dimensions; put its rows end to end, and label them with by")
+    data = read.read_rows(X, y, sample_weight, (alpha, penalty_factor))
+    n, index = data.rows.size, data.targets.index if data.table.index is None else data.table.index
+    groups, labels = Groups(np.array([n])), None
+    if by is not None:
+        # Even a row of weight 0 takes up a place in its group's windows, so it needs a label.
+        groups, codes, names = read.read_groups(by, n, data.table._replace(weight=None))
+        labels = names[codes]
+    windows = Windows(groups, window and min(window, n + 1), discount)
+    fits = _fit(data, windows, flags, alpha, penalty_factor, min_rows, missing, progress)
+    with library_of(fits).scope():
+        ahead = forecasts(load((data.given or data.rows).X), windows, fits.solution)
+    keys = np.arange(n) if index is None else index
+    layout = ManyLayout(data.header, flags, Labels(keys, labels, windows))
+    return ManyFits(fits._replace(forecasts=ahead), layout)
+
+
+def _flags(fit_intercept: object, standardize: object) -> Flags:
+    return Flags(flag(fit_intercept, "fit_intercept"), flag(standardize, "standardize"))
+
+
+def _fit(
+    data: Data,
+    plan: Groups | Windows,
+    flags: Flags,
+    alpha: Any,
+    penalty_factor: Any,
+    min_rows: int | None,
+    missing: str,
+    progress: bool,
+) -> Fits:
+    with data.rows.library.scope(), reporting(flag(progress, "progress")):
+        tasks, same_rows = read.read_tasks(data, alpha, penalty_factor, missing)
+        each = []
+        for rows, settings in tasks:
+            try:
+                each.append(fit_many(rows, plan, settings, flags, min_rows))
+            except OutOfRangeError:
+                explain_out_of_range(data._replace(rows=rows))
+        return join_targets(each, same_rows)
