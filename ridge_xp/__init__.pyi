@@ -10,7 +10,10 @@ from .functions import moments as moments
 from .functions import path as path
 from .functions import select as select
 from .functions import variance_analysis as variance_analysis
+from .many import fit_each as fit_each
+from .many import rolling as rolling
 from .results.comparison import table as table
+from .results.many import ManyFits as ManyFits
 from .results.moments import Moments as Moments
 from .results.reports.report import Summary as Summary
 from .results.result import RidgeResult as RidgeResult

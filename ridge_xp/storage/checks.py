@@ -13,6 +13,7 @@ from .._backend import Array, Sparse
 from ..core.covariance.base import Meat
 from ..core.effects.levels import AbsorbedSet
 from ..core.fitting.model import Model, Solver
+from ..core.many.fits import Fits
 from ..core.structures.moments import FactoredMoments
 from ..core.structures.penalty import Penalty
 from ..core.structures.spectrum import Basis
@@ -22,6 +23,7 @@ from ..inputs.values.header import Header, Term
 from ..inputs.values.integers import Rounding
 from ..inputs.values.parts import Parts
 from ..results.fitted import Layout
+from ..results.many import ManyFits
 from ..results.result import RidgeResult
 from ..results.selection import Selection
 from ..training import Training
@@ -33,7 +35,9 @@ DTYPES = {"bool": np.bool, "int": np.integer, "float": np.floating, "label": np.
 
 
 def require_consistent(model: object) -> None:
-    _require(model, RidgeResult | Selection | StoredMoments | StoredEstimator, "the object")
+    _require(
+        model, RidgeResult | Selection | ManyFits | StoredMoments | StoredEstimator, "the object"
+    )
     _Sizes().check(model)
 
 
@@ -144,6 +148,8 @@ def _rules(value: object, lengths: dict[str, int], group_sizes: list[int]) -> It
     match value:
         case Training():
             yield value.outcome is not None or not (value.moments is None or value.options is None)
+        case Fits():
+            yield value.errors is not None
         case StoredMoments():
             yield len(value.stack) > 0
         case Classes(labels, multilabel, names):

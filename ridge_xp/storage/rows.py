@@ -25,6 +25,7 @@ from ..core.solvers import svd
 from ..core.structures.moments import FactoredMoments
 from ..core.structures.spectrum import Spectrum
 from ..inputs.rows.data import ROW_OPTIONS
+from ..results.many import ManyFits
 from ..results.moments import Moments
 from ..results.result import RidgeResult
 from ..results.selection import Selection
@@ -41,10 +42,12 @@ NOT_SAVED = "not saved, since it was given by row"
 
 def without_rows(model: Any, residuals: bool) -> Any:
     """The copy, on the host. With `residuals`, it keeps those and the folds."""
+    if isinstance(model, ManyFits):
+        return model.to_backend("numpy")._with_plain_keys()
     if not (is_estimator(model) or isinstance(model, Moments | RidgeResult | Selection)):
         raise TypeError(
             f"model is a {type(model).__name__}; save takes a fitted estimator, "
-            "a RidgeResult, a Selection or Moments"
+            "a RidgeResult, a Selection, ManyFits or Moments"
         )
     with NUMPY.scope():
         return _copy(model.to_backend("numpy"), residuals)

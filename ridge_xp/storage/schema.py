@@ -5,8 +5,8 @@ an attribute changes one line here and no file. A field that a file lacks takes 
 
 A shape may start with `int`, `bool` or `label`, and is otherwise of floats. Its letters are a
 alphas, k targets, p features, q = 1 + p, m rows of the Gram factor, r directions, s spanning rows,
-e fixed effects and g grid points. `a|1` may also be 1, `_` is any length, and `or` joins shapes.
-An array with no shape given is one number. Every field is also held to its annotation.
+e fixed effects, g grid points and b problems. `a|1` may also be 1, `_` is any length, and `or`
+joins shapes. An array with no shape given is one number. Each field must match its annotation.
 """
 
 from typing import Any, NamedTuple
@@ -15,6 +15,9 @@ from .._backend import Array
 from ..core.covariance.base import Meat, Sandwich
 from ..core.effects.levels import AbsorbedSet
 from ..core.fitting.model import Model
+from ..core.many.errors import Errors
+from ..core.many.fits import Fits
+from ..core.many.solving import Flags, Solution
 from ..core.passes.centring import Centre
 from ..core.selection.search import Search
 from ..core.structures.moments import FactoredMoments
@@ -25,6 +28,7 @@ from ..inputs.rows.classes import Classes
 from ..inputs.values.header import Header, Term
 from ..inputs.values.parts import Parts
 from ..results.fitted import Layout
+from ..results.many import Labels, ManyFits, ManyLayout
 from ..results.moments import MomentsLayout
 from ..results.result import RidgeResult
 from ..results.selection import Selection, SelectionLayout
@@ -71,6 +75,32 @@ SCHEMA: dict[type, Entry] = {
     Classes: Entry("classes", labels="labels: label _", multilabel="multilabel", names="names"),
     RidgeResult: Entry("result", model="_state", layout="_layout"),
     Selection: Entry("selection", search="_state", layout="_layout"),
+    ManyFits: Entry("many_fits", fits="_state", layout="_layout"),
+    Fits: Entry(
+        "fits",
+        solution="solution",
+        n_samples="n: int b k|1",
+        forecasts="forecasts: b k",
+        errors="errors",
+    ),
+    Solution: Entry(
+        "solution",
+        coefficients="coef: b k p",
+        intercept="intercept: b k",
+        r_squared="r_squared: b k",
+    ),
+    Errors: Entry(
+        "errors",
+        standard_errors="standard_errors: b k q",
+        centre="centre: b k q",
+        scale="scale: b k q",
+        unit_variance="unit_variance: b k|1 q",
+        total_squares="total_squares: b k 1",
+        df="df: b k|1 1",
+    ),
+    ManyLayout: Entry("many_layout", header="header", flags="flags", labels="labels"),
+    Flags: Entry("flags", intercept="intercept", standardize="standardize"),
+    Labels: Entry("problem_labels", keys="keys: label b", groups="groups: label b"),
     StoredMoments: Entry("moments", parts="stack", ok="ok: bool", layout="layout"),
     Search: Entry(
         "search",
@@ -209,6 +239,8 @@ SCHEMA: dict[type, Entry] = {
 
 NOT_STORED: dict[type, tuple[str, ...]] = {
     Model: ("kernel",),
+    Fits: ("parts",),
+    Labels: ("windows",),
     FactoredMoments: ("d_xty", "original_norms"),
     Spectrum: ("tangents",),
     Training: ("cv_results",),
