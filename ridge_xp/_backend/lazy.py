@@ -126,3 +126,23 @@ class Product(Deferred):
     def astype(self, dtype: DType, copy: bool = False) -> Self:
         assert dtype == self.dtype
         return self
+
+
+class Mapped(Deferred):
+    """A function of each row of a matrix, computed only a few rows at a time.
+
+    `function` turns a dense block of rows into one of `width` columns, in the widest float.
+    """
+
+    def __init__(
+        self, function: Reader, source: Any, width: int, library: Library, step: int
+    ) -> None:
+        def read(rows: Any) -> Array:
+            if isinstance(rows, slice):
+                return function(load(source[rows, ...]))
+            index = library.asarray(rows)
+            if isinstance(source, Deferred):
+                return function(source.take(index))
+            return function(load(library.take_rows(source, index)))
+
+        super().__init__(read, (source.shape[0], width), library.max_float, library, step)

@@ -1,0 +1,180 @@
+"""A kernel fit as a ridge `Problem`, and the model that comes of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from ..._backend import Array, library_of, load
+from ..accuracy import eigenvalues_exceed, smallest_trusted
+from ..factorization.factorization import Factorization
+from ..factorization.points import intercepts
+from ..fitting.model import Prepared, Problem
+from ..moments.reduction import keep_rows
+from ..passes import limits
+from ..passes.centring import root_weights
+from ..passes.rows import Rows
+from ..selection.base import Criterion
+from ..selection.row_folds import RowFolds
+from ..structures.moments import FactoredMoments, Reduction
+from ..structures.penalty import Penalty
+from ..structures.spectrum import Spectrum
+from . import spectra
+from .columns import Columns
+from .folds import ExactFolds
+from .landmarks import MappedBatches, with_columns
+
+CHOLESKY, DECOMPOSITION, FOLDS = 5, 8, 13
+"""The peak memory of an exact fit, in matrices of the size of K."""
+
+
+class KernelModel(NamedTuple):
+    """`f(x) = intercept + Σ coefⱼ k(x, zⱼ)`, with what its intervals are computed from."""
+
+    landmarks: Array
+    """(m, p)"""
+    coef: Array
+    """(k, m)"""
+    intercept: Array
+    """(k,)"""
+    alpha: Array
+    """(1 or k,)"""
+    targets: Array | None = None
+    """(m, k), for an exact fit"""
+    weight: Array | None = None
+    """(m,), for a weighted exact fit"""
+    root: Array | None = None
+    """(m, r), for Nyström: the features are the kernel columns times this"""
+    moments: FactoredMoments | None = None
+    """Of those features."""
+
+    def factorize(self, columns: Columns) -> Factorization:
+        """That of the features, or in an exact fit of the kernel columns."""
+        if self.moments is not None:
+            spectrum = spectra.nystrom_spectrum(self.moments, None)
+            return Factorization(self.moments, Penalty(), spectrum)
+        require_exact_size(self.landmarks.shape[0], self, DECOMPOSITION)
+        rows = Rows(columns.matrix(), self.targets, self.weight)
+        moments = keep_rows(rows, columns.kernel.intercept).moments
+        return spectra.exact_factorization(moments, self.weight)
+
+
+def require_exact_size(n: int, like: object, matrices: int) -> None:
+    cure = "pass n_components, such as 1000, to use that many Nyström landmarks"
+    limits.require_memory(matrices * n * n, like, f"an exact kernel fit of {n:,} rows", cure)
+    if matrices > CHOLESKY and n > limits.LARGEST_ON_GPU and library_of(like).on_gpu:
+        raise ValueError(
+            f"selection and intervals decompose the kernel matrix of {n:,} rows, and GPU "
+            f"eigensolvers are unreliable beyond {limits.LARGEST_ON_GPU:,}; {cure}"
+        )
+
+
+class _KernelProblem(Problem):
+    """A problem whose penalty is not diagonal, so that it supplies the spectrum itself."""
+
+    decompose: Callable[[FactoredMoments], Spectrum]
+
+    def prepare(self, reduction: Reduction, keep_sparse: bool = False) -> Prepared:
+        spectrum = self.decompose(reduction.moments)
+        return Prepared(reduction.moments, self.penalty, None, None, spectrum)
+
+
+class Design(ABC):
+    """The training rows as kernel columns. It is made from the problem on the rows themselves."""
+
+    def __init__(
+        self, problem: Problem, columns: Columns, decompose: Callable[[FactoredMoments], Spectrum]
+    ) -> None:
+        self.columns = columns
+        self.problem = _KernelProblem(*problem._replace(dtype=problem.rows.library.max_float))
+        self.problem.decompose = decompose
+
+    def fit(self, alpha: Array) -> KernelModel:
+        """At (1, 1 or k) alphas."""
+        problem = self.problem
+        return self.model(problem.prepare(problem.reduce(problem.dtype)).factorize(), alpha)
+
+    def criterion(self, criterion: Criterion) -> Criterion:
+        """One for the rows themselves, as one for these columns."""
+        if not isinstance(criterion, RowFolds):
+            return replace(criterion)
+        assert isinstance(self.problem.rows, Rows)
+        kind = ExactFolds if isinstance(self, Exact) else RowFolds
+        return kind(criterion.scoring, criterion.folds, self.problem.rows)
+
+    @abstractmethod
+    def model(self, factorization: Factorization, alpha: Array) -> KernelModel: ...
+
+
+class Exact(Design):
+    def __init__(self, problem: Problem, columns: Columns) -> None:
+        assert isinstance(problem.rows, Rows)
+        self.rows = problem.rows._replace(X=columns.matrix())
+        decompose = partial(spectra.exact_spectrum, weight=self.rows.weight)
+        super().__init__(problem._replace(rows=self.rows), columns, decompose)
+
+    def fit(self, alpha: Array) -> KernelModel:
+        found = self._by_cholesky(alpha) if alpha.shape[1] == 1 else None
+        if found is None:
+            require_exact_size(self.rows.size, alpha, DECOMPOSITION)
+        return found or super().fit(alpha)
+
+    def _by_cholesky(self, alpha: Array) -> KernelModel | None:
+        """Solve `(K + α/w) c = y − b₀` with `Σc = 0`, unless alpha is too small for that."""
+        rows, library, intercept = self.rows, self.rows.library, self.problem.intercept
+        xp, one, K = library.xp, root_weights(rows, library.max_float), rows.X
+        K = K if rows.weight is None else K * one * one.T
+        if not alpha[0, 0] > 1e-3 * smallest_trusted(K, K.dtype) * spectra.finite_norm(K):
+            return None
+        if self.columns.kernel.is_given and not eigenvalues_exceed(K, -1e-3 * alpha[0, 0]):
+            return None
+        lower, ok = library.cholesky(library.add_diagonal(K, alpha[0, 0]))
+        if not ok:
+            return None
+        Y = library.promote(rows.response)
+        level = Y[int(xp.argmax(one[:, 0])), :] * float(intercept)
+        sides = xp.concat([one, one * (Y - level)], axis=1)
+        solved = one * library.solve_lower(lower, library.solve_lower(lower, sides), True)
+        sums = xp.sum(solved, axis=0)
+        rest = sums[1:] / sums[0] * float(intercept)
+        return self._model((solved[:, 1:] - solved[:, :1] * rest).T, level + rest, alpha)
+
+    def model(self, factorization: Factorization, alpha: Array) -> KernelModel:
+        xp, spectrum = library_of(alpha).xp, factorization.spectrum
+        lifted = spectra.resolvable(factorization, alpha)
+        z = factorization.filter(lifted).apply(spectrum.coordinates)
+        # Where alpha is lost in the rounding of K, the solution is that of the pseudo-inverse.
+        lost = (lifted > alpha)[..., None] & (spectrum.eigenvalues < lifted[..., None])
+        coef = factorization.to_features(xp.where(lost, 0.0, z))
+        return self._model(
+            coef[0, ...], intercepts(coef, factorization.moments.centre)[0, :], alpha
+        )
+
+    def _model(self, coef: Array, intercept: Array, alpha: Array) -> KernelModel:
+        copy, (_, Y, weight, *_) = self.rows.library.promoted_copy, self.rows
+        by_row = (None if x is None else copy(load(x)) for x in (Y, weight))
+        return KernelModel(self.columns.landmarks, coef, intercept, alpha[0, :], *by_row)
+
+
+class Nystrom(Design):
+    def __init__(self, problem: Problem, columns: Columns) -> None:
+        self.root, self.by_row = spectra.Whitening.of(columns.matrix())
+        before, after = (self.root, None) if self.by_row else (None, self.root)
+        transform, source = partial(with_columns, columns, before), problem.rows
+        if isinstance(source, Rows):
+            source = transform(source)
+        else:
+            source = MappedBatches(source, transform, self.root.shape[1])
+        decompose = partial(spectra.nystrom_spectrum, root=after)
+        super().__init__(problem._replace(rows=source), columns, decompose)
+
+    def model(self, factorization: Factorization, alpha: Array) -> KernelModel:
+        coef, moments = factorization.solve(alpha), factorization.moments
+        level, coef = intercepts(coef, moments.centre)[0, :], coef[0, ...]
+        if self.by_row:
+            coef = coef @ self.root.T
+        else:
+            moments = spectra.as_features(moments, self.root)
+        landmarks = self.columns.landmarks
+        return KernelModel(landmarks, coef, level, alpha[0, :], root=self.root, moments=moments)

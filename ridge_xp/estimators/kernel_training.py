@@ -1,0 +1,188 @@
+"""From a kernel estimator's options and data to its fitted state."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from sklearn.utils import check_random_state
+
+from .._backend import Array, library_of, track, tree_map
+from ..core.factorization.factorization import Factorization
+from ..core.fitting.model import Problem
+from ..core.kernel_ridge import fitting
+from ..core.kernel_ridge.columns import Columns, Kernel
+from ..core.kernel_ridge.fitting import Design, Exact, KernelModel, Nystrom
+from ..core.kernel_ridge.landmarks import draw_landmarks
+from ..core.passes.limits import require_memory
+from ..core.selection.base import Criterion
+from ..core.selection.search import curves, search
+from ..functions import _fitting, _warn_at_edge
+from ..inputs.arguments.batch_splits import read_batch_cv
+from ..inputs.arguments.kernel import (
+    WITH_GAMMA,
+    exact_landmarks,
+    read_components,
+    read_gammas,
+    read_kernel,
+)
+from ..inputs.arguments.options import alpha_grid, flag, make_problem, per_target
+from ..inputs.arguments.scoring import read_loss, with_rows
+from ..inputs.arguments.splits import read_cv
+from ..inputs.rows.data import Data, Options, require_finite_rows
+from ..inputs.rows.given import Given
+from ..inputs.rows.placement import place
+from ..inputs.streams.batches import is_stream
+from ..inputs.streams.reading import Input
+from ..inputs.values.arrays import is_dask
+from ..results.kernel import KernelLayout, KernelResult, KernelScores, KernelState
+from ..results.moments import Moments
+
+NYSTROM = 16
+"""The peak memory of a Nyström fit, in matrices of landmarks by landmarks."""
+
+
+class _Setup(NamedTuple):
+    """The checked data and options."""
+
+    data: Input
+    problem: Problem
+    """On the rows themselves."""
+    kernels: list[Kernel]
+    """One for each gamma."""
+    landmarks: Array
+    kind: type[Exact | Nystrom]
+
+    def design(self, kernel: Kernel) -> Design:
+        return self.kind(self.problem, Columns(kernel, self.landmarks))
+
+    def result(self, state: KernelState, kernel: Kernel, separately: bool) -> KernelResult:
+        header = self.data.header
+        result = KernelResult(
+            state, KernelLayout(header, kernel, separately and header.has_targets)
+        )
+        return result.to_backend("numpy") if self.data.uploaded else result
+
+
+def fit_kernel(X: Any, y: Any, weight: object, params: dict[str, Any]) -> KernelResult:
+    with _reading(X, y, Options(sample_weight=weight), params, fitting.CHOLESKY) as setup:
+        alpha, (kernel,) = per_target(params["alpha"], "alpha", setup.data), setup.kernels
+        model = setup.design(kernel).fit(alpha[None, :])
+        if not library_of(model).xp.all(library_of(model).xp.isfinite(model.intercept)):
+            raise ValueError("y has values too large to fit; change its units")
+        return setup.result(KernelState(model, None), kernel, alpha.shape[0] > 1)
+
+
+def select_kernel(
+    X: Any, y: Any, weight: object, groups: object, params: dict[str, Any]
+) -> KernelResult:
+    cv, how = params["cv"], read_loss(params["scoring"])
+    separately = flag(params["alpha_per_target"], "alpha_per_target")
+    by_formula = groups is None and (cv is None or isinstance(cv, str))
+    matrices = fitting.DECOMPOSITION if by_formula else fitting.FOLDS
+    with _reading(X, y, Options(sample_weight=weight, groups=groups), params, matrices) as setup:
+        data, library, alphas = setup.data, library_of(setup.landmarks), params["alphas"]
+        grid = None if alphas is None else alpha_grid(alphas, library)[:, 0]
+        if isinstance(data, Data):
+            given = Given(X, y, data)
+            criterion = read_cv(cv, given, groups, with_rows(how, given, separately))
+        else:
+            cv = "loo" if cv is None and "groups" not in data.keys else cv
+            criterion = read_batch_cv(cv, data, how)
+        best, lowest = None, list[float]()
+        for kernel in track(setup.kernels, "gamma"):
+            found = _search(setup.design(kernel), grid, criterion, separately)
+            if best is None or found[0] < min(lowest):
+                best = kernel, *found[1:]
+            lowest.append(found[0])
+        assert best is not None
+        kernel, model, tried, losses = best
+        if grid is not None:
+            _warn_at_edge(grid, model.alpha)
+        scores = KernelScores(tried, losses, library.constant(lowest))
+        return setup.result(KernelState(model, scores), kernel, separately)
+
+
+def _search(
+    design: Design, grid: Array | None, criterion: Criterion, separately: bool
+) -> tuple[float, KernelModel, Array, Array]:
+    """For one gamma: the lowest mean loss, its model, the alphas, and their (a, k) losses."""
+    found, _ = search(design.problem, grid, design.criterion(criterion), separately)
+    library, linear = library_of(found), found.model
+    assert linear.spectrum is not None
+    xp, factorization = library.xp, Factorization(linear.moments, linear.penalty, linear.spectrum)
+    deciding = criterion.deciding_targets(factorization, design.problem.dtype)
+    losses = xp.where(xp.isnan(found.losses), xp.inf, found.losses)
+    if separately:
+        losses = xp.min(curves(losses, None), axis=0)[None, None, :]
+    lowest, model = xp.min(curves(losses, deciding)), design.model(factorization, linear.alpha)
+    return float(lowest), model, found.alphas, curves(found.losses, None)
+
+
+@contextmanager
+def _reading(
+    X: Any, y: Any, options: Options, params: dict[str, Any], matrices: int
+) -> Iterator[_Setup]:
+    """Check all that can be checked before the work. An exact fit needs so many `matrices`."""
+    intercept, selects = flag(params["fit_intercept"], "fit_intercept"), "alphas" in params
+    kernel = read_kernel(*(params[x] for x in ("kernel", "degree", "coef0", "nu")), intercept)
+    gammas = read_gammas(params["gamma"], kernel, selects)
+    count = read_components(params["n_components"], kernel)
+    seed = int(check_random_state(params["random_state"]).randint(2**31))
+    _require_rows(X, y, count)
+    shared = {name: params[name] for name in ("fit_intercept", "backend", "progress")}
+    options, alpha = options._replace(keep_residuals=False, **shared), params.get("alpha")
+    # Asking for leave-one-out plans a second pass, which drawing the landmarks always needs.
+    cv = params.get("cv")
+    cv = "loo" if cv is None or isinstance(cv, str) else cv
+    with _fitting(X, y, options, alpha, cv) as data:
+        if isinstance(data, Data):
+            data = _placed(data, options, count, (alpha, params.get("alphas")))
+        problem = make_problem(data, options)
+        source, p = problem.rows, problem.rows.n_features
+        gammas = gammas or ((1 / p if kernel.name in WITH_GAMMA else 0.0),)
+        kernels = [kernel._replace(gamma=gamma) for gamma in gammas]
+        with source.library.scope():
+            if isinstance(data, Data) and (count is None or count >= source.size):
+                fitting.require_exact_size(source.size, source, matrices)
+                require_finite_rows(data)
+                rows = data.rows.whole()
+                landmarks = exact_landmarks(rows, kernel)
+                yield _Setup(data, problem._replace(rows=rows), kernels, landmarks, Exact)
+                return
+            assert count is not None
+            m = min(count, source.size)
+            what = f"a Nyström fit with {m:,} landmarks"
+            require_memory(m * (NYSTROM * m + 4 * p), source, what, "use a smaller n_components")
+            if isinstance(data, Data):
+                require_finite_rows(data)
+            yield _Setup(data, problem, kernels, draw_landmarks(source, m, seed), Nystrom)
+
+
+def _require_rows(X: object, y: object, count: int | None) -> None:
+    if isinstance(X, Moments):
+        raise TypeError("X is Moments, which hold no rows to apply a kernel to; pass the rows")
+    if isinstance(X, Iterator):
+        raise ValueError(
+            "X is an iterator, which can be read only once, but the landmarks are drawn before "
+            "the fit; pass a function that returns a fresh iterator of batches"
+        )
+    if count is None and (is_dask(X) or (y is None and is_stream(X))):
+        raise ValueError(
+            "an exact kernel fit needs all rows in memory, but X is batches or a Dask collection; "
+            "pass n_components, such as 1000, to use that many Nyström landmarks"
+        )
+
+
+def _placed(data: Data, options: Options, count: int | None, alphas: object) -> Data:
+    """The rows in the library that will work on them, which must not be recording a derivative."""
+    rows, library = data.rows, data.rows.library
+    if library.is_differentiated((rows, alphas)):
+        raise TypeError(
+            "a kernel fit cannot be traced or differentiated; call it outside jit, vmap and grad, "
+            "and detach X, y, sample_weight and alpha"
+        )
+    if options.backend != "auto" or data.uploaded:
+        return data._replace(rows=tree_map(library.replicate, rows))
+    # The work is that of so many alphas in a linear fit.
+    work = min(count or rows.size, rows.size) ** 2 // (rows.n_features * rows.n_targets)
+    return place(data, "auto", work)

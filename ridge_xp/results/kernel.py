@@ -1,0 +1,202 @@
+"""A fitted kernel model: its predictions, intervals and scores on new rows."""
+
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+from .._backend import Array, library_of, load, loops
+from ..core.factorization.points import predict
+from ..core.fitting.model import Model
+from ..core.inference.estimates import Estimate
+from ..core.kernel_ridge.columns import Columns, Kernel
+from ..core.kernel_ridge.fitting import KernelModel
+from ..core.kernel_ridge.intervals import KernelPosterior
+from ..core.moments.reduction import as_own_moments
+from ..core.passes.centring import Centre
+from ..core.passes.rows import Rows
+from ..core.selection.scoring import row_agreement
+from ..core.structures.agreement import Agreement
+from ..core.structures.penalty import Penalty
+from ..inputs.arguments.options import choice, probability
+from ..inputs.rows.data import (
+    Data,
+    has_weight,
+    new_data,
+    per_row,
+    require_finite_rows,
+    require_targets,
+    require_weight,
+)
+from ..inputs.streams.batches import Batch, naming
+from ..inputs.streams.reading import partitions
+from ..inputs.values.array_like import ArrayLike, RowsLike
+from ..inputs.values.arrays import is_dask, require_finite
+from ..inputs.values.header import Header
+from .lazy import by_partition
+from .record import Record, moved, numeric
+from .result import Kind
+
+
+class KernelScores(NamedTuple):
+    """What a search tried. Lower is better."""
+
+    alphas: Array
+    """(a,), at the chosen gamma"""
+    losses: Array
+    """(a, k): the mean over folds, at the chosen gamma"""
+    by_gamma: Array
+    """(gammas,): the best mean over targets"""
+
+
+class KernelState(NamedTuple):
+    model: KernelModel
+    scores: KernelScores | None
+
+
+class KernelLayout(NamedTuple):
+    header: Header
+    kernel: Kernel
+    per_target: bool
+    """Whether alpha has a target axis."""
+
+    @property
+    def has_alphas(self) -> bool:
+        return False
+
+
+class KernelResult(Record):
+    """The fitted state of a kernel estimator."""
+
+    _state: KernelState
+    _layout: KernelLayout
+    _LEADING_NDIM = 2
+
+    @property
+    def header(self) -> Header:
+        return self._layout.header
+
+    @property
+    def n_features(self) -> int:
+        return int(self._state.model.landmarks.shape[1])
+
+    def to_backend(self, backend: str) -> Self:
+        state = moved(self._state, backend, self.header.single_precision)
+        return type(self)(library_of(state).promote_floats(state), self._layout)
+
+    def _by_target(self, values: Array, axis: int) -> Array:
+        """Without the target axis, if y had none."""
+        return values if self.header.has_targets else values[(slice(None),) * axis + (0, ...)]
+
+    def _remembered(self, compute: Any) -> Any:
+        if compute not in self._cache:
+            with self._library.recording():
+                self._cache[compute] = compute(self)
+        return self._cache[compute]
+
+    def _new_data(self, X: object, y: object = None, sample_weight: object = None) -> Data:
+        data = new_data(X, y, sample_weight, self._remembered(_linear_stand_in), self.header)
+        require_finite_rows(data)  # An infinite distance would give a finite kernel value.
+        return data
+
+    def _linear(self, data: Data) -> tuple[Rows, Centre, Array]:
+        """The rows' lazy kernel columns, and the linear model on them."""
+        model, zeros = self._state.model, self._library.zeros
+        k, m = model.coef.shape
+        rows = data.rows._replace(X=self._remembered(_columns).lazily(data.rows.X))
+        return rows, Centre(zeros(m), zeros(m), model.intercept, zeros(k)), model.coef[None, ...]
+
+    @by_partition
+    @numeric
+    def predict(self, X: RowsLike) -> Array:
+        data = self._new_data(X)
+        return self._by_target(predict(*self._linear(data), data.dtype)[:, 0, :], 1)
+
+    @by_partition
+    @numeric
+    def predict_interval(
+        self,
+        X: RowsLike,
+        level: float,
+        kind: Kind,
+        diagonal: ArrayLike | None,
+        *,
+        sample_weight: ArrayLike | float | None = None,
+    ) -> Array:
+        library, observation = self._library, choice(kind, "kind", _KINDS) == "observation"
+        tail = 1 - probability(level, "level", library, "0.95")
+        data = self._new_data(X, None, sample_weight)
+        own = self._diagonal(diagonal, data)
+        posterior: KernelPosterior = self._remembered(_posterior)
+        columns, model, weight = self._remembered(_columns), self._state.model, data.rows.weight
+        if weight is None:
+            usual = posterior.moments.weight / library.promote(posterior.moments.n)
+            weight = library.zeros(data.rows.size) + usual
+
+        def block(rows: tuple[Array, Array | None, Array]) -> tuple[Array, Array, Array]:
+            X, diagonal = load(rows[0]), rows[1]
+            values, diagonal = columns(X), columns.diagonal(X) if diagonal is None else diagonal
+            ridge = (values @ model.coef.T + model.intercept)[:, None, :]
+            return *posterior.at(values, diagonal, rows[2] if observation else None), ridge
+
+        size = library.block_rows(4 * sum(model.coef.shape) + self.n_features)
+        centre, scale, ridge = loops.stack(library, block, (data.rows.X, own, weight), size, ())
+        df = posterior.distribution.observation_df if observation else posterior.distribution.df
+        bounds = Estimate(centre, scale, df).intervals(ridge, tail)[:, 0, ...]
+        return self._by_target(library.cast(bounds, data.dtype), 1)
+
+    def _diagonal(self, value: object, data: Data) -> Array | None:
+        if (value is None) == (self._layout.kernel.name == "precomputed"):
+            raise ValueError(
+                "diagonal, the kernel of each new row with itself, goes with a precomputed kernel "
+                "and no other; " + ("pass it" if value is None else "drop it")
+            )
+        if value is None:
+            return None
+        diagonal = per_row(value, "diagonal", data.rows.X, data.table)
+        if diagonal.ndim != 1:
+            raise ValueError(f"diagonal has shape {tuple(diagonal.shape)}; pass one number a row")
+        require_finite(diagonal, "diagonal")
+        return self._library.promote(diagonal)
+
+    @numeric
+    def r_squared(self, X: object, y: object, sample_weight: object) -> Array:
+        """(1, k), on new rows."""
+        if y is None:
+            raise ValueError("score needs y; pass the targets of these rows")
+        if is_dask(X):
+            parts = partitions(X=X, y=y, sample_weight=sample_weight)
+            sums = parts.reduce(partial(_batch_agreement, self), Agreement.merge)
+        else:
+            sums = self._agreement(X, y, sample_weight)
+        return require_weight(sums).r_squared()
+
+    @numeric
+    def _agreement(self, X: object, y: object, sample_weight: object = None) -> Agreement | None:
+        data = self._new_data(X, y, sample_weight)
+        require_targets(data.rows.n_targets, self._state.model.coef.shape[0])
+        if not has_weight(data.rows):
+            return None
+        return row_agreement(*self._linear(data), self._library.max_float)
+
+
+_KINDS = ("mean", "observation")
+
+
+def _batch_agreement(result: KernelResult, batch: Batch) -> Agreement | None:
+    with naming(batch):
+        return result._agreement(**batch.parts)
+
+
+def _columns(result: KernelResult) -> Columns:
+    return Columns(result._layout.kernel, result._state.model.landmarks)
+
+
+def _posterior(result: KernelResult) -> KernelPosterior:
+    return KernelPosterior.of(result._state.model, result._remembered(_columns))
+
+
+def _linear_stand_in(result: KernelResult) -> Model:
+    """A model of a few landmarks, which tells `new_data` the width, place and spread of X."""
+    library, landmarks = result._library, result._state.model.landmarks
+    few, zero = landmarks[:: -(-landmarks.shape[0] // 32), :], library.zeros(1, 1)
+    moments = as_own_moments(Rows(few, library.zeros(few.shape[0], 1)))
+    return Model(zero, zero, moments, Penalty(), *[None] * 6)
