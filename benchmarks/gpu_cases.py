@@ -18,6 +18,7 @@ from ridge_xp._backend import base, library_of
 from . import peers
 from .cases import Case, faster, within
 from .data import correlated, dense, grid, library
+from .kernels import NYSTROM, nystrom_on_device
 from .measure import Reading, Side, amount, race
 from .peers import solution
 from .selection import each_target
@@ -252,6 +253,7 @@ MANY = {"n": 10_000, "p": 2_000, "k": 50_000, "a": 20}
 FOLDS = _case(
     "folds", "5 folds, {n}×{p}, {k} targets, {a} alphas", folds, faster(12), np.float32, **MANY
 )
+KERNEL_RIDGE = _case("nystrom", NYSTROM, nystrom_on_device, within(2), n=500_000, m=1_000, a=20)
 HOST = _host_case("host", "host data", False, 2_000_000)
 HOST_PINNED = _host_case("host-pinned", "pinned host data", True, 1_000_000)
 SYNCS = [
@@ -272,6 +274,7 @@ def jobs(libraries):
         *([(first, ROUTES)] if first != "jax" else []),
         (first, [FOLDS]),
         (first, [HOST, HOST_PINNED]),
+        (first, [KERNEL_RIDGE]),
         (first, SYNCS),
         (first, AGAINST_SKLEARN),
         *((name, [x for dtype in floats for x in tall_fits(dtype, False)]) for name in others),

@@ -1,5 +1,7 @@
 from . import plot as plot
 from .core.factorization.likelihood import VarianceComponents as VarianceComponents
+from .estimators import KernelRidge as KernelRidge
+from .estimators import KernelRidgeCV as KernelRidgeCV
 from .estimators import Ridge as Ridge
 from .estimators import RidgeClassifier as RidgeClassifier
 from .estimators import RidgeClassifierCV as RidgeClassifierCV

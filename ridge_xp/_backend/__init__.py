@@ -2,8 +2,9 @@
 
 from . import loops
 from .base import Library
+from .distances import distances
 from .host_matrices import HostMatrix, dense, multiplier
-from .lazy import Deferred, LazyMatrix, Product, Uploaded, load
+from .lazy import Deferred, LazyMatrix, Mapped, Product, Uploaded, load
 from .libraries.numpy_library import NUMPY
 from .lookup import compiled, device_label, find_library, gpu_library, library_named, library_of
 from .protocols import Array, DType, HostArray, Indices
@@ -23,6 +24,7 @@ __all__ = [
     "Indices",
     "LazyMatrix",
     "Library",
+    "Mapped",
     "Product",
     "Sparse",
     "Uploaded",
@@ -31,6 +33,7 @@ __all__ = [
     "compiled",
     "dense",
     "device_label",
+    "distances",
     "find_library",
     "first_leaf",
     "gpu_library",

@@ -13,6 +13,8 @@ from .._backend import Array, Sparse
 from ..core.covariance.base import Meat
 from ..core.effects.levels import AbsorbedSet
 from ..core.fitting.model import Model, Solver
+from ..core.kernel_ridge.columns import MATERN, MOST_DEGREE, Kernel
+from ..core.kernel_ridge.fitting import KernelModel
 from ..core.many.fits import Fits
 from ..core.structures.moments import FactoredMoments
 from ..core.structures.penalty import Penalty
@@ -23,6 +25,7 @@ from ..inputs.values.header import Header, Term
 from ..inputs.values.integers import Rounding
 from ..inputs.values.parts import Parts
 from ..results.fitted import Layout
+from ..results.kernel import KernelResult
 from ..results.many import ManyFits
 from ..results.result import RidgeResult
 from ..results.selection import Selection
@@ -97,6 +100,10 @@ class _Sizes:
             elif kind is Model and key == "faces":
                 for face in chain(*field):
                     self._of_group(face, a=1, k=1)
+            elif kind is KernelModel and key == "moments":
+                own = _Sizes()  # Their features are the Nyström features.
+                own.lengths |= {"k": self.lengths["k"], "p": self.lengths.get("r", 0)}
+                own.check(field)
             elif not _conforms(field, Array):
                 self.check(field)
             elif not self._fits(field, entry.shapes[key], key in ("gram_factor", "span")):
@@ -156,7 +163,16 @@ def _rules(value: object, lengths: dict[str, int], group_sizes: list[int]) -> It
             yield isinstance(labels, np.ndarray) and len(labels) > 0
             yield k == (len(labels) if value.has_targets else 1)
             yield names is None or (multilabel and len(names) == k)
-        case StoredEstimator(name, options, training):
+        case KernelModel():
+            yield (value.root is None) == (value.moments is None) != (value.targets is None)
+        case Kernel():
+            yield value.name != "function" and value.nu in MATERN and value.gamma >= 0
+            yield 0 < value.degree <= MOST_DEGREE
+            yield value.name != "precomputed" or lengths["l"] == p
+        case StoredEstimator(name, _, KernelResult() as result):
+            yield name == ("KernelRidge" if result._state.scores is None else "KernelRidgeCV")
+        case StoredEstimator(name, options, Training() as training):
+            yield not name.startswith("Kernel")
             selects = name.endswith("CV")
             yield isinstance(training.outcome, (Selection if selects else RidgeResult) | None)
             yield ("Classifier" in name) == (training.classes is not None)

@@ -35,6 +35,7 @@ def save(
 
     The file holds nothing by row: only what X'X, X'y and y'y determine, and robust covariances.
     With `residuals`, it also holds the residuals, every fold's score and the rows of each fold.
+    A kernel model is the exception: it holds its landmarks, or all rows if the fit was exact.
     """
     encoder, stored = codec.Encoder(), without_rows(model, flag(residuals, "residuals"))
     header = {"library": MAGIC, "format": FORMAT, "object": encoder(stored)}

@@ -25,6 +25,7 @@ from ..core.solvers import svd
 from ..core.structures.moments import FactoredMoments
 from ..core.structures.spectrum import Spectrum
 from ..inputs.rows.data import ROW_OPTIONS
+from ..results.kernel import KernelResult
 from ..results.many import ManyFits
 from ..results.moments import Moments
 from ..results.result import RidgeResult
@@ -72,10 +73,25 @@ def _copy(model: Any, residuals: bool) -> Any:
             search = search._replace(losses=np.mean(search.losses, axis=-2, keepdims=True))
         return Selection(search, model._layout)
     twin, old = copy(model), model._training
-    outcome, moments = _copy(old.outcome, residuals), _copy(old.moments, residuals)
-    twin._training = old.replaced(outcome=outcome, moments=moments)
+    if isinstance(old, KernelResult):
+        twin._training = _kernel_result(old)
+    else:
+        outcome, moments = _copy(old.outcome, residuals), _copy(old.moments, residuals)
+        twin._training = old.replaced(outcome=outcome, moments=moments)
     by_row = [name for name, x in model.get_params(deep=False).items() if _is_by_row(name, x)]
     return twin if residuals else twin.set_params(**dict.fromkeys(by_row, NOT_SAVED))
+
+
+def _kernel_result(result: KernelResult) -> KernelResult:
+    """It cannot predict without its landmarks, which in an exact fit are all the rows."""
+    if result._layout.kernel.function is not None:
+        raise TypeError(
+            "the model's kernel is a function, which cannot be stored without pickle; use pickle, "
+            "or a named or precomputed kernel"
+        )
+    model = result._state.model
+    model = model._replace(moments=model.moments and _rotated(model.moments)[0])
+    return KernelResult(result._state._replace(model=model), result._layout)
 
 
 def _is_by_row(option: str, value: object) -> bool:

@@ -5,8 +5,9 @@ an attribute changes one line here and no file. A field that a file lacks takes 
 
 A shape may start with `int`, `bool` or `label`, and is otherwise of floats. Its letters are a
 alphas, k targets, p features, q = 1 + p, m rows of the Gram factor, r directions, s spanning rows,
-e fixed effects, g grid points and b problems. `a|1` may also be 1, `_` is any length, and `or`
-joins shapes. An array with no shape given is one number. Each field must match its annotation.
+e fixed effects, g grid points, l landmarks and b problems. `a|1` may also be 1, `_` is any length,
+and `or` joins shapes. An array with no shape given is one number. Each field must match its
+annotation.
 """
 
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from .._backend import Array
 from ..core.covariance.base import Meat, Sandwich
 from ..core.effects.levels import AbsorbedSet
 from ..core.fitting.model import Model
+from ..core.kernel_ridge.columns import Kernel
+from ..core.kernel_ridge.fitting import KernelModel
 from ..core.many.errors import Errors
 from ..core.many.fits import Fits
 from ..core.many.solving import Flags, Solution
@@ -28,6 +31,7 @@ from ..inputs.rows.classes import Classes
 from ..inputs.values.header import Header, Term
 from ..inputs.values.parts import Parts
 from ..results.fitted import Layout
+from ..results.kernel import KernelLayout, KernelResult, KernelScores, KernelState
 from ..results.many import Labels, ManyFits, ManyLayout
 from ..results.moments import MomentsLayout
 from ..results.result import RidgeResult
@@ -50,7 +54,7 @@ class StoredEstimator(NamedTuple):
 
     name: str
     options: dict[str, Any]
-    training: Training
+    training: Training | KernelResult
 
 
 class Entry:
@@ -108,6 +112,32 @@ SCHEMA: dict[type, Entry] = {
         losses="losses: g _ k",
         model="model",
         predictions="predictions: _ k",
+    ),
+    KernelResult: Entry("kernel_result", state="_state", layout="_layout"),
+    KernelState: Entry("kernel_state", model="model", scores="scores"),
+    KernelModel: Entry(
+        "kernel_model",
+        landmarks="landmarks: l p",
+        coefficients="coef: k l",
+        intercept="intercept: k",
+        alpha="alpha: k|1",
+        targets="targets: l k",
+        weight="weight: l",
+        root="root: l r",
+        moments="moments",
+    ),
+    KernelScores: Entry(
+        "kernel_scores", alphas="alphas: g", losses="losses: g k", by_gamma="by_gamma: _"
+    ),
+    KernelLayout: Entry("kernel_layout", header="header", kernel="kernel", per_target="per_target"),
+    Kernel: Entry(
+        "kernel",
+        name="name",
+        gamma="gamma",
+        degree="degree",
+        coef0="coef0",
+        nu="nu",
+        intercept="intercept",
     ),
     Model: Entry(
         "model",
@@ -238,6 +268,7 @@ SCHEMA: dict[type, Entry] = {
 }
 
 NOT_STORED: dict[type, tuple[str, ...]] = {
+    Kernel: ("function",),
     Model: ("kernel",),
     Fits: ("parts",),
     Labels: ("windows",),
@@ -247,7 +278,8 @@ NOT_STORED: dict[type, tuple[str, ...]] = {
 }
 """Derivatives, and what is computed again when it is needed. They load as None."""
 
-ESTIMATORS = ("Ridge", "RidgeCV", "RidgeClassifier", "RidgeClassifierCV")
+ESTIMATORS: tuple[str, ...] = ("Ridge", "RidgeCV", "RidgeClassifier", "RidgeClassifierCV")
+ESTIMATORS += ("KernelRidge", "KernelRidgeCV")
 SPLITTERS = {"KFold", "LeaveOneOut", "LeavePOut", "RepeatedKFold", "ShuffleSplit"}
 SPLITTERS |= {"GroupKFold", "GroupShuffleSplit", "LeaveOneGroupOut", "LeavePGroupsOut"}
 SPLITTERS |= {"RepeatedStratifiedKFold", "StratifiedGroupKFold", "StratifiedKFold"}

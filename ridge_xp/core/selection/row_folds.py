@@ -122,7 +122,7 @@ class RowFolds(CrossValidation):
         train, part = self._training(problem, fold, self.parts.pop(number, None))
         if self.scoring.external is not None:
             scoring = self.scoring.subset(fold.test)
-            return train, lambda own: partial(_scores_by_row, test_rows, own, scoring)
+            return train, lambda own: partial(scores_by_row, test_rows, own, scoring)
 
         if self.total is not None and _too_few_to_reduce(test_rows):
             test = Reduction(as_own_moments(test_rows), None, None)
@@ -174,7 +174,7 @@ def _too_few_to_reduce(test: Rows) -> bool:
     return idle or n <= 1.75 * p
 
 
-def _scores_by_row(test: Rows, train: Factorization, scoring: Scoring, alpha: Array) -> Array:
+def scores_by_row(test: Rows, train: Factorization, scoring: Scoring, alpha: Array) -> Array:
     """(a, k), for a score that needs each prediction."""
     library = test.library
 

@@ -60,7 +60,7 @@ def _decompose(moments: FactoredMoments, penalty: Penalty, kernel: Array | None)
     rest = library.with_fallback(
         trusted, lambda: svd.ScaledSVD(left, eigenvalues, variance, R, mix), carefully
     )
-    spectrum = _assemble(moments, rest, free, penalty.free)
+    spectrum = assemble(moments, rest, free, penalty.free)
     return spectrum._replace(basis=spectrum.basis._replace(span=rest.span))
 
 
@@ -116,7 +116,7 @@ def _by_eigensolver(
 
 
 @compiled
-def _assemble(
+def assemble(
     moments: FactoredMoments, rest: svd.ScaledSVD, free: svd.ScaledSVD | None, numbers: Array | None
 ) -> Spectrum:
     """Join the intercept, the `free` directions and the `rest`, and find Y's coordinates."""

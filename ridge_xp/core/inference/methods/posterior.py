@@ -31,26 +31,28 @@ class Posterior(LinearMethod):
     note = "Posterior intervals read the penalty as a prior; they cover on average only."
 
     def _distribution(self, fit: Inference) -> Distribution:
-        library, factorization = fit.library, fit.factorization()
-        (k, r), grid = (
-            factorization.spectrum.coordinates.shape,
-            library.call(reml.coarse_grid, factorization),
-        )
-        most = (
-            k
-            if library.is_differentiated(factorization)
-            else library.tile_elements // (reml.NODES * r)
-        )
-        coef, covariance, point_df = map_tiles(
-            lambda _, targets: _averaged(factorization.targets(targets), grid),
-            library.zeros(1, 1),
-            k,
-            most,
-        )
-        return Distribution(coef, covariance, factorization.restricted_df(), point_df)
+        return posterior_of(fit.factorization())
 
     def _unit_variances(self, fit: Inference) -> Array:
         return self.scales(fit) ** 2 / safe_divisor(self.distribution(fit).covariance.noise)
+
+
+def posterior_of(factorization: Factorization) -> Distribution:
+    library = library_of(factorization)
+    (k, r), grid = (
+        factorization.spectrum.coordinates.shape,
+        library.call(reml.coarse_grid, factorization),
+    )
+    most = (
+        k if library.is_differentiated(factorization) else library.tile_elements // (reml.NODES * r)
+    )
+    coef, covariance, point_df = map_tiles(
+        lambda _, targets: _averaged(factorization.targets(targets), grid),
+        library.zeros(1, 1),
+        k,
+        most,
+    )
+    return Distribution(coef, covariance, factorization.restricted_df(), point_df)
 
 
 @compiled
