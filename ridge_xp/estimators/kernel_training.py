@@ -124,7 +124,9 @@ def _reading(
 ) -> Iterator[_Setup]:
     """Check all that can be checked before the work. An exact fit needs so many `matrices`."""
     intercept, selects = flag(params["fit_intercept"], "fit_intercept"), "alphas" in params
-    kernel = read_kernel(*(params[x] for x in ("kernel", "degree", "coef0", "nu")), intercept)
+    kernel = read_kernel(
+        params["kernel"], params["degree"], params["coef0"], params["nu"], intercept
+    )
     gammas = read_gammas(params["gamma"], kernel, selects)
     count = read_components(params["n_components"], kernel)
     seed = int(check_random_state(params["random_state"]).randint(2**31))
@@ -137,6 +139,9 @@ def _reading(
     with _fitting(X, y, options, alpha, cv) as data:
         if isinstance(data, Data):
             data = _placed(data, options, count, (alpha, params.get("alphas")))
+        else:
+            for key in data.keys - {"X", "y", "sample_weight", "groups"}:
+                raise ValueError(f"the batches hold {key}, which kernel ridge cannot use; drop it")
         problem = make_problem(data, options)
         source, p = problem.rows, problem.rows.n_features
         gammas = gammas or ((1 / p if kernel.name in WITH_GAMMA else 0.0),)

@@ -1,7 +1,8 @@
 """A fitted kernel model: its predictions, intervals and scores on new rows."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar, get_args
 
 from .._backend import Array, library_of, load, loops
 from ..core.factorization.points import predict
@@ -35,6 +36,8 @@ from .lazy import by_partition
 from .record import Record, moved, numeric
 from .result import Kind
 
+T = TypeVar("T")
+
 
 class KernelScores(NamedTuple):
     """What a search tried. Lower is better."""
@@ -62,6 +65,10 @@ class KernelLayout(NamedTuple):
     def has_alphas(self) -> bool:
         return False
 
+    @property
+    def absorbed(self) -> bool:
+        return False
+
 
 class KernelResult(Record):
     """The fitted state of a kernel estimator."""
@@ -86,11 +93,12 @@ class KernelResult(Record):
         """Without the target axis, if y had none."""
         return values if self.header.has_targets else values[(slice(None),) * axis + (0, ...)]
 
-    def _remembered(self, compute: Any) -> Any:
+    def _remembered(self, compute: Callable[["KernelResult"], T]) -> T:
         if compute not in self._cache:
             with self._library.recording():
                 self._cache[compute] = compute(self)
-        return self._cache[compute]
+        value: T = self._cache[compute]
+        return value
 
     def _new_data(self, X: object, y: object = None, sample_weight: object = None) -> Data:
         data = new_data(X, y, sample_weight, self._remembered(_linear_stand_in), self.header)
@@ -121,11 +129,11 @@ class KernelResult(Record):
         *,
         sample_weight: ArrayLike | float | None = None,
     ) -> Array:
-        library, observation = self._library, choice(kind, "kind", _KINDS) == "observation"
+        library, observation = self._library, choice(kind, "kind", get_args(Kind)) == "observation"
         tail = 1 - probability(level, "level", library, "0.95")
         data = self._new_data(X, None, sample_weight)
         own = self._diagonal(diagonal, data)
-        posterior: KernelPosterior = self._remembered(_posterior)
+        posterior = self._remembered(_posterior)
         columns, model, weight = self._remembered(_columns), self._state.model, data.rows.weight
         if weight is None:
             usual = posterior.moments.weight / library.promote(posterior.moments.n)
@@ -178,9 +186,6 @@ class KernelResult(Record):
         return row_agreement(*self._linear(data), self._library.max_float)
 
 
-_KINDS = ("mean", "observation")
-
-
 def _batch_agreement(result: KernelResult, batch: Batch) -> Agreement | None:
     with naming(batch):
         return result._agreement(**batch.parts)
@@ -199,4 +204,4 @@ def _linear_stand_in(result: KernelResult) -> Model:
     library, landmarks = result._library, result._state.model.landmarks
     few, zero = landmarks[:: -(-landmarks.shape[0] // 32), :], library.zeros(1, 1)
     moments = as_own_moments(Rows(few, library.zeros(few.shape[0], 1)))
-    return Model(zero, zero, moments, Penalty(), *[None] * 6)
+    return Model(zero, zero, moments, Penalty(), None, None, None, None, None, None)

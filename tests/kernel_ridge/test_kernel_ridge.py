@@ -408,6 +408,7 @@ def test_bad_data_is_named():
         (lambda: model.fit(X, Y).predict(bad), "X contains infinity"),
         (lambda: model.predict_interval(X, diagonal=w), "drop it"),
         (lambda: model.fit(iter([(X, Y)])), "returns a fresh iterator"),
+        (lambda: model.fit([{"X": X, "y": Y, "error_cov": w + 1}]), "hold error_cov"),
         (lambda: rx.KernelRidge().fit([(X, Y)]), "pass n_components"),
         (lambda: rx.KernelRidge(kernel="precomputed").fit(np.triu(X @ X.T), Y), "not symmetric"),
     ]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from ..._backend import Array, library_of, load
+from ..._backend import Array, library_of, tree_map
 from ..accuracy import eigenvalues_exceed, smallest_trusted
 from ..factorization.factorization import Factorization
 from ..factorization.points import intercepts
@@ -153,8 +153,8 @@ class Exact(Design):
 
     def _model(self, coef: Array, intercept: Array, alpha: Array) -> KernelModel:
         copy, (_, Y, weight, *_) = self.rows.library.promoted_copy, self.rows
-        by_row = (None if x is None else copy(load(x)) for x in (Y, weight))
-        return KernelModel(self.columns.landmarks, coef, intercept, alpha[0, :], *by_row)
+        Y, weight = tree_map(copy, (Y, weight))
+        return KernelModel(self.columns.landmarks, coef, intercept, alpha[0, :], Y, weight)
 
 
 class Nystrom(Design):

@@ -25,8 +25,8 @@ def draw_landmarks(source: Source, count: int, seed: int) -> Array:
     Each row number has a random key, and the least keys win. So the sample does not depend on how
     the rows are split into batches.
     """
-    ((_, rows),) = source.reduce(partial(_sample, count, seed), partial(_joined, count))
-    return rows
+    sample: Sample = source.reduce(partial(_sample, count, seed), partial(_joined, count))
+    return sample[0][1]
 
 
 def _sample(count: int, seed: int, part: Part) -> Sample:
