@@ -16,6 +16,7 @@ from ..inference.methods.posterior import posterior_of
 from ..structures.moments import FactoredMoments
 from .columns import Columns
 from .fitting import KernelModel
+from .spectra import rounding_error
 
 
 class KernelPosterior(NamedTuple):
@@ -50,6 +51,8 @@ class KernelPosterior(NamedTuple):
         xp, centre, (coef, covariance, *_) = library_of(values).xp, self.moments.centre, self[0]
         X = values if self.root is None else values @ self.root
         phi, centred = self.project(X), diagonal - (2 * X - centre.mean) @ self.averaging
+        # The difference may cancel to nothing, so it gets the rounding error of the kernel matrix.
+        centred = centred + rounding_error(values.shape[1] * xp.abs(diagonal))
         unspanned = centred[:, None, None] - self.prior.forms_by_row(phi)
         variance = xp.clip(covariance.variances(phi) + unspanned * covariance.null_scale, 0.0, None)
         if weight is not None:
