@@ -110,8 +110,11 @@ class Transformed:
         self.first = runner.first and self.change(runner.first)
 
     def fold(self, step: Callable[[T | None, Batch], T | None]) -> T | None:
+        def changed(state: T | None, batch: Batch) -> T | None:
+            return step(state, change(batch))
+
         self.first, change = None, self.change
-        return self.runner.fold(lambda state, batch: step(state, change(batch)))
+        return self.runner.fold(changed)
 
     def reduce(self, function: Callable[[Batch], T | None], merge: Callable[[T, T], T]) -> T | None:
         self.first, change = None, self.change

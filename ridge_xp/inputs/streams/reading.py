@@ -156,7 +156,7 @@ def _batched(runner: Runner, options: Options, needs: Needs, cv: object) -> Batc
     if not runner.repeatable:
         refuse_second_pass(options, needs, cv, ONCE, runner.keys)
     label_keys = {own[0]: key for own in needs.labels for key in own[::-1] if key in runner.keys}
-    if grouped := "groups" in runner.keys and _holds_out(cv):
+    if grouped := "groups" in runner.keys and holds_out(cv):
         label_keys["groups"] = "groups"
     # The workers' chunks may differ in size, and each would choose for itself.
     backend = None if options.backend == "auto" and runner.first is None else options.backend
@@ -174,10 +174,10 @@ def _second_pass(options: Options, needs: Needs, cv: object, keys: Collection[st
         return "error_cov"
     if cv is None:
         return "keeping groups apart" if "groups" in keys else None
-    return f"cv={cv!r:.40}" if _holds_out(cv) else None
+    return f"cv={cv!r:.40}" if holds_out(cv) else None
 
 
-def _holds_out(cv: object) -> bool:
+def holds_out(cv: object) -> bool:
     return not isinstance(cv, str) or cv not in CRITERIA or CRITERIA[cv].holds_out
 
 
