@@ -50,7 +50,7 @@ class Training:
     def _fields(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if name != "_solving"}
 
-    def replaced(self, **fields: object) -> "Training":
+    def replaced(self, **fields: Any) -> "Training":
         return Training(**self._fields() | fields)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -114,7 +114,8 @@ def extended(
 ) -> Training:
     """The training with more rows."""
     shared = moment_options(options)
-    moments = with_rows(earlier and earlier.all_moments(), X, y, sample_weight, shared)
+    before = None if earlier is None else earlier.all_moments()
+    moments = with_rows(before, X, y, sample_weight, shared)
     return deferred(moments, options, shared).replaced(formula=formula)
 
 

@@ -203,6 +203,37 @@ def test_multilabel_columns_are_matched_by_name():
     assert_same(rx.RidgeClassifier().fit(X, sparse.csr_array(Y)), theirs, X)
 
 
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+def test_a_formula_takes_its_labels_from_a_column(kind):
+    X, y, w = sample()
+    data = kind({"fruit": NAMES[y], "a": X[:, 0], "b": X[:, 1], "w": w})
+    columns, options = np.c_[X[:, :2], X[:, 0] * X[:, 1]], {"alphas": ALPHAS, "cv": 3}
+    expected = rx.RidgeClassifierCV(**options).fit(columns, NAMES[y], w)
+    model = rx.RidgeClassifierCV.from_formula("fruit ~ a * b", data, sample_weight="w", **options)
+    for copy in (reloaded(model), clone(model).fit(data, NAMES[y])):
+        np.testing.assert_allclose(copy.coef_, expected.coef_)
+        np.testing.assert_array_equal(copy.predict(data), expected.predict(columns))
+        assert copy.score(data, sample_weight="w") == expected.score(columns, NAMES[y], w)
+    halves = rx.RidgeClassifier(model.alpha_, formula=model.formula, row_data=model.row_data)
+    halves.partial_fit(data[:30]).partial_fit(data[30:])
+    np.testing.assert_allclose(halves.decision_function(data), model.decision_function(data))
+    computed = rx.RidgeClassifier.from_formula("I(a > 0) ~ b", data)
+    theirs = linear_model.RidgeClassifier().fit(X[:, 1:2], X[:, 0] > 0)
+    assert computed.score(data) == theirs.score(X[:, 1:2], X[:, 0] > 0)
+    with pytest.raises(ValueError, match="y differs from the column 'fruit'"):
+        model.fit(data, y)
+
+
+def test_positive_coefficients_are_chosen_by_stratified_folds():
+    X, y, _ = sample(2)
+    X, y = X[np.argsort(y)], np.sort(y)
+    expected = rx.select(X, 2.0 * y - 1, ALPHAS, cv=StratifiedKFold(5), bounds=(0, None))
+    for data in [(X, y), (cut(X, y, 30),)]:
+        model = rx.RidgeClassifierCV(ALPHAS, positive=True).fit(*data)
+        np.testing.assert_allclose(model.cv_scores_, expected.scores)
+        assert model.best_score_ == pytest.approx(-expected.scores.min())
+
+
 def test_a_row_of_weight_zero_adds_no_class():
     X, y, w = sample()
     w[:9], labels = 0, np.where(np.arange(60) < 9, [None, "other"] * 30, NAMES[y])

@@ -30,18 +30,21 @@ def require_leave_one_out(X: object, y: object, keywords: dict[str, Any]) -> Non
 
 def cv_results(X: Any, y: Any, keywords: dict[str, Any], selection: Selection) -> HostArray:
     """(rows, targets, alphas), for the arguments that gave `selection`."""
-    own = keywords | {"scoring": None, "keep_predictions": True, "cov_type": "classic"}
-    own |= {"alphas": None, "max_lag": None, "clusters": None, "time": None, "error_cov": None}
+    # The covariance has no part in the predictions.
+    unused = {"alphas", "scoring", "cov_type", "max_lag", "clusters", "time", "error_cov"}
+    own: dict[str, Any] = {name: x for name, x in keywords.items() if name not in unused}
+    own["keep_predictions"] = True
     each = [
-        functions.select(X, y, **own | {"alphas": [alpha]}).predictions
-        for alpha in on_host(selection.alphas)
+        functions.select(X, y, [alpha], **own).predictions for alpha in on_host(selection.alphas)
     ]
     predicted = np.stack([*map(on_host, each)], axis=-1)
     if keywords["scoring"] is not None:
         return predicted
-    errors = (_on_host(y, "y", predicted.dtype)[..., None] - predicted) ** 2
+    errors: HostArray = (_on_host(y, "y", predicted.dtype)[..., None] - predicted) ** 2
     weight = keywords.get("sample_weight")
-    return errors if weight is None else (errors.T * _on_host(weight, "weight", errors.dtype)).T
+    if weight is not None:
+        errors = (errors.T * _on_host(weight, "sample_weight", errors.dtype)).T
+    return errors
 
 
 def _on_host(value: object, name: str, dtype: np.dtype[Any]) -> HostArray:

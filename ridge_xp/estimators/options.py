@@ -36,6 +36,9 @@ class LinearOptions:
     solver: Solver | IterativeSolver = "auto"
     backend: Backend | None = None
     progress: bool = True
+    formula: str | None = None
+    row_data: dict[str, str] | None = None
+    unseen: Unseen = "raise"
 
 
 @declares_options
@@ -47,9 +50,6 @@ class RegressorOptions(LinearOptions):
     max_lag: int | None = None
     sigma2: Numbers | None = None
     keep_residuals: bool | None = None
-    formula: str | None = None
-    row_data: dict[str, str] | None = None
-    unseen: Unseen = "raise"
 
 
 @declares_options

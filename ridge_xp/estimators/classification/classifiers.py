@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._backend import Array, HostArray, library_of, reporting
-from ...core.selection.criteria import CRITERIA
+from ..._backend import Array, HostArray, find_library, library_of, reporting
+from ...inputs.arguments.bounds import cv_with_bounds
+from ...inputs.formulas import Formula, column_or
 from ...inputs.rows.classes import (
     Classes,
     Labels,
@@ -18,109 +19,124 @@ from ...inputs.rows.classes import (
     read_labels,
     require_weighted_classes,
 )
-from ...inputs.rows.data import require_weight
+from ...inputs.rows.data import MODEL_OPTIONS, Options, require_weight
 from ...inputs.streams.batches import Batch, Runner, Transformed, naming
+from ...inputs.streams.reading import holds_out
 from ...inputs.values.array_like import ArrayLike, BatchesLike, Numbers, RowsLike
 from ...inputs.values.arrays import copied, is_dask
 from ...results.result import RidgeResult
 from ...training import Training, deferred, is_empty, moment_options
 from ..base import ClassifierMixin, declares_options
-from ..linear import Linear, Selecting
+from ..formulas import TakesFormula
+from ..linear import PerRow, Selecting
 from ..options import ClassifierOptions, SelectionOptions, SolverHints
 from .batches import Seen, all_labels, encoded, runner_of, seen_with, seen_with_batches, widened
+from .response import split_response
 from .selection import cv_by_labels, scoring_by_labels
 
 PLAIN_KEYS = {"X", "y", "sample_weight"}
 
 
-class _Classifier(ClassifierMixin, Linear, ClassifierOptions):
+class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
         return tags
 
-    def _options_for(self, labels: Labels, grouped: bool) -> dict[str, Any]:
+    def _for_labels(self, options: dict[str, Any], labels: Labels, grouped: bool) -> dict[str, Any]:
         """The keywords for `_solve` on the targets of these labels."""
-        return self._options()
+        return options
 
     def fit(
         self,
         X: ArrayLike | BatchesLike,
         y: ArrayLike | None = None,
-        sample_weight: ArrayLike | float | None = None,
+        sample_weight: PerRow | float = None,
         *,
-        groups: ArrayLike | None = None,
+        groups: PerRow = None,
     ) -> Self:
         """Fit the model, forgetting any earlier rows.
 
         y holds a label of any type for each row, or a column of 0 and 1 for each class. Without y,
-        X holds batches, such as those of a `DataLoader`. Folds keep `groups` together.
+        X holds batches, such as those of a `DataLoader`. Folds keep `groups` together. With a
+        formula, X is the raw frame, and y may be left out.
         """
-        rows = {"sample_weight": sample_weight, "groups": groups}
-        runner = runner_of(X, y, rows)
-        if runner is None:
-            labels, place = read_labels(X, y, sample_weight)
-            by_class = self._class_weights(labels)
-            y, rows["sample_weight"] = labels.encoded(place, by_class)
-            options = self._options_for(labels, groups is not None)
-            training = self._train(X, y, rows | options | {"keep_residuals": False})
-        elif not is_dask(X) and self._needs_one_pass(runner):
-            training = self._extended(None, runner)
+        rows, formula = self._rows(sample_weight=sample_weight, groups=groups), None
+        for name in rows.keys() - {"sample_weight", "groups"}:
+            raise ValueError(f"a classifier takes no {name}; drop it from row_data")
+        if self.formula is not None:
+            formula, X, y, rows = self._read(*split_response(self.formula, X, y), rows)
+        if (runner := runner_of(X, y, rows)) is None:
+            self._training = self._of_rows(X, y, rows, formula)
+        elif is_dask(X) or (runner.repeatable and self._needs_labels_first(runner)):
+            self._training = self._of_batches(runner, runner_of(X, y, rows) or runner)
+        else:
+            training = self._extended(None, runner, self._options())
             assert training.classes is not None
             require_weighted_classes(self.class_weight, training.classes)
             training.solved()
             self._training = training
-            return self
-        else:
-            with reporting(self.progress):
-                labels = all_labels(runner)
-            encode = partial(encoded, labels.classes, self._class_weights(labels))
-            options = self._options_for(labels, "groups" in runner.keys)
-            batches = Transformed(runner_of(X, y, rows) or runner, encode)
-            training = self._train(batches, None, options)
-        self._training = training.replaced(classes=labels.classes)
         return self
+
+    def _of_rows(
+        self, X: object, y: object, rows: dict[str, Any], formula: Formula | None
+    ) -> Training:
+        labels, place = read_labels(X, y, rows.get("sample_weight"))
+        y, weight = labels.encoded(place, self._class_weights(labels))
+        options = self._for_labels(
+            self._options_with(formula), labels, rows.get("groups") is not None
+        )
+        keywords = rows | options | {"sample_weight": weight, "keep_residuals": False}
+        return self._train(X, y, keywords, formula).replaced(classes=labels.classes)
+
+    def _of_batches(self, runner: Runner, again: Runner) -> Training:
+        """Read the labels from `runner`, and fit the same batches from `again`."""
+        with reporting(self.progress):
+            labels = all_labels(runner)
+        batches = Transformed(again, partial(encoded, labels.classes, self._class_weights(labels)))
+        options = self._for_labels(self._options(), labels, "groups" in runner.keys)
+        return self._train(batches, None, options).replaced(classes=labels.classes)
 
     def _class_weights(self, labels: Labels) -> HostArray | None:
         require_weighted_classes(self.class_weight, labels.classes)
         return class_weights(self.class_weight, labels)
 
-    def _needs_one_pass(self, runner: Runner) -> bool:
-        """Whether a stream can be reduced to moments as it comes. An iterator must be."""
-        cv = getattr(self, "cv", None)
-        by_moments = cv is None or cv in [name for name, x in CRITERIA.items() if not x.holds_out]
-        plain = by_moments and runner.keys <= PLAIN_KEYS and not is_balanced(self.class_weight)
-        return plain or not runner.repeatable
+    def _needs_labels_first(self, runner: Runner) -> bool:
+        """Whether the batches cannot be reduced to moments as they come."""
+        return is_balanced(self.class_weight) or not runner.keys <= PLAIN_KEYS
 
     def partial_fit(
         self,
         X: ArrayLike | BatchesLike,
         y: ArrayLike | None = None,
         classes: ArrayLike | None = None,
-        sample_weight: ArrayLike | float | None = None,
+        sample_weight: PerRow | float = None,
     ) -> Self:
         """Add rows or batches to all that came before. The solve waits until a result is read.
 
         New classes may arrive at any time. Those in `classes` count even before they have rows.
         """
-        seen = None
-        if self.__sklearn_is_fitted__():
-            self._require_width(X)
-            if is_empty(X, y):
-                return self
-            seen = Seen(self._classes, self.moments_)
-        runner = runner_of(X, y, {"sample_weight": sample_weight})
-        source = runner or {"X": X, "y": y, "sample_weight": sample_weight}
-        self._training = self._extended(seen, source, classes)
+        if self.formula is not None:
+            X, y = split_response(self.formula, X, y)
+        formula, X, y, weight = self._next_rows(X, y, sample_weight)
+        seen = Seen(self._classes, self.moments_) if self.__sklearn_is_fitted__() else None
+        if seen is None or not is_empty(X, y):
+            rows = {"sample_weight": weight}
+            source = runner_of(X, y, rows) or {"X": X, "y": y, **rows}
+            training = self._extended(seen, source, self._options_with(formula), classes)
+            self._training = training.replaced(formula=formula)
         return self
 
     def _extended(
-        self, seen: Seen | None, source: Runner | dict[str, Any], classes: object = None
+        self,
+        seen: Seen | None,
+        source: Runner | dict[str, Any],
+        options: dict[str, Any],
+        classes: object = None,
     ) -> Training:
         """The training of the rows in `seen` and in `source`, which is read once."""
         self._require_no_results_by_row()
-        options, weight = copied(self._options()), self.class_weight
-        keys = source if isinstance(source, dict) else source.keys
+        keys, weight = source if isinstance(source, dict) else source.keys, self.class_weight
         obstacle = "partial_fit and iterators see each row only once"
         for name in ["class_weight='balanced'"] * is_balanced(weight) + [*set(keys) - PLAIN_KEYS]:
             raise ValueError(
@@ -136,7 +152,7 @@ class _Classifier(ClassifierMixin, Linear, ClassifierOptions):
         seen = require_weight(seen)
         if classes is not None and not seen.classes.multilabel:
             seen = widened(seen, seen.classes.union(read_labels(None, classes, None)[0].classes))
-        return deferred(seen.moments, options, shared).replaced(classes=seen.classes)
+        return deferred(seen.moments, copied(options), shared).replaced(classes=seen.classes)
 
     @property
     def _classes(self) -> Classes:
@@ -180,12 +196,16 @@ class _Classifier(ClassifierMixin, Linear, ClassifierOptions):
         self,
         X: RowsLike | BatchesLike,
         y: ArrayLike | None = None,
-        sample_weight: ArrayLike | float | None = None,
+        sample_weight: PerRow | float = None,
     ) -> float:
         """The share of rows whose labels are all right. Without y, X holds batches."""
-        runner = runner_of(X, y, {"sample_weight": sample_weight})
-        if runner is None:
-            sums = self._hits({"X": X, "y": y, "sample_weight": sample_weight})
+        rows: dict[str, Any] = {"sample_weight": sample_weight}
+        if (formula := self._trained.formula) is not None and find_library(X) is None:
+            X, y = split_response(formula.text, X, y, scoring=True)
+            rows["sample_weight"] = weight = column_or(sample_weight, "sample_weight", X)
+            X, y = formula.design(X, weight), formula.targets(X, y, weight, scoring=True)
+        if (runner := runner_of(X, y, rows)) is None:
+            sums = self._hits({"X": X, "y": y, **rows})
         else:
             sums = require_weight(runner.reduce(partial(_batch_hits, self), add))
         require_weight(bool(sums[1] > 0))
@@ -211,7 +231,7 @@ class RidgeClassifier(_Classifier, SolverHints):
     """Ridge regression on a target of −1 and 1 for each class, which predicts the largest.
 
     `class_weight` multiplies each row's weight by that of its class. It is a dict by label, or
-    "balanced" for equal totals. The other options are those of `ridge_xp.fit`.
+    "balanced" for equal totals. The other options are those of `Ridge`.
     """
 
     alpha: Numbers = 1.0
@@ -229,12 +249,22 @@ class RidgeClassifierCV(Selecting, _Classifier, SelectionOptions):
     alphas: Numbers | None = None
     fit_intercept: bool = True
 
-    def _options_for(self, labels: Labels, grouped: bool) -> dict[str, Any]:
-        options = self._options()
+    def _for_labels(self, options: dict[str, Any], labels: Labels, grouped: bool) -> dict[str, Any]:
+        # Bounds need folds, which must be known here to be stratified.
+        cv = (
+            self.cv
+            if grouped
+            else cv_with_bounds(self.cv, Options(bounds=options["bounds"]), False)
+        )
         return options | {
-            "cv": cv_by_labels(self.cv, labels, grouped),
+            "cv": cv_by_labels(cv, labels, grouped),
             "scoring": scoring_by_labels(options, labels.classes, self._at_one_alpha),
         }
+
+    def _needs_labels_first(self, runner: Runner) -> bool:
+        bounded = self._options()["bounds"] is not None
+        by_rows = bounded if self.cv is None else holds_out(self.cv)
+        return by_rows or super()._needs_labels_first(runner)
 
     @property
     def cv_results_(self) -> HostArray:
@@ -244,8 +274,8 @@ class RidgeClassifierCV(Selecting, _Classifier, SelectionOptions):
 
     def _at_one_alpha(self, result: RidgeResult, classes: Classes) -> RidgeClassifier:
         """The classifier that a scorer gets for the fit to one fold."""
-        model, own = RidgeClassifier(), self.get_params(deep=False)
-        model.set_params(**{name: own[name] for name in model.get_params() if name in own})
+        own = self._options()
+        model = RidgeClassifier(**{name: own[name] for name in MODEL_OPTIONS if name in own})
         model.alpha = float(result._library.to_host(result._state.alpha)[0, 0])
         model._training = Training(result, classes=classes)
         return model

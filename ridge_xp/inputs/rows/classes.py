@@ -13,6 +13,7 @@ from ..values.frames import NO_TABLE, Table, read_table, require_same_index
 from ..values.labels import label_array, label_codes
 from ..values.tracing import to_library, tracing_library
 from .data import weights
+from .given import unwrapped
 
 
 class Classes(NamedTuple):
@@ -127,8 +128,8 @@ class Labels(NamedTuple):
             y = 2 * library.xp.astype(member, library.xp.int8) - 1
             if by_class is not None:
                 each = (
-                    np.where(codes, *by_class.T[::-1]).prod(1)
-                    if codes.ndim > 1
+                    np.where(codes, by_class[:, 1], by_class[:, 0]).prod(axis=1)
+                    if classes.multilabel
                     else by_class[codes]
                 )
                 own = library.asarray(each, library.max_float)
@@ -164,7 +165,7 @@ def read_labels(
     require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
     tracer = tracing_library((sample_weight,))
     library = tracer or find_library(getattr(X, "data", None) if is_sparse(X) else X) or NUMPY
-    values = label_array(y.toarray() if is_sparse(y) else y, "y")
+    values = label_array(y.toarray() if is_sparse(y) else unwrapped(y), "y")
     if values.ndim == 0 or len(values) == 0:
         raise ValueError(f"y has 0 sample(s) (shape={values.shape}); pass a label for each row")
     weight, used = None, np.ones(len(values), bool)
