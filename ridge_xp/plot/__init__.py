@@ -7,7 +7,7 @@ require_extra("matplotlib", "plot", "ridge_xp.plot")
 # ruff: noqa: E402
 from .diagnostics import residuals
 from .intervals import coefficients
-from .over_time import contributions
+from .over_time import contributions, rolling_coefficients
 from .paths import coefficient_path
 from .prediction import predictions
 from .selection import selection_curve
@@ -20,6 +20,7 @@ __all__ = [
     "contributions",
     "predictions",
     "residuals",
+    "rolling_coefficients",
     "selection_curve",
     "variance_by_direction",
 ]

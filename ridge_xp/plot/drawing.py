@@ -1,11 +1,12 @@
 """What the plots share: axes, the alpha scale, and text that is shown as written."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
@@ -101,6 +102,23 @@ def legend_clear(ax: Axes, handles: list[Artist] | None = None, *, beside: bool 
 
 def marker(count: int) -> str:
     return "." if count <= MOST_MARKERS else ""
+
+
+def named_lines(
+    ax: Axes, x: HostArray, values: HostArray, names: Sequence[str], named: list[int]
+) -> list[Line2D]:
+    """A line for each column of `values`: coloured for those that are `named`, and else grey."""
+    lines = ax.plot(x, values[:, named], marker=marker(len(x)))
+    for line, name in zip(lines, literal(*(names[j] for j in named)), strict=True):
+        line.set_label(name)
+    rest = np.delete(values, named, axis=1).T
+    if len(rest):
+        along = lines[0].get_xdata(orig=False)
+        segments = [np.column_stack([along, line]) for line in rest]
+        ax.add_collection(LineCollection(segments, colors=GREY, linewidths=0.5, zorder=1))
+        ax.autoscale_view()
+        lines += ax.plot([], [], color=GREY, label=f"{len(rest):,} more")
+    return lines
 
 
 def scatter(ax: Axes, x: HostArray, y: HostArray, **style: Any) -> Line2D:

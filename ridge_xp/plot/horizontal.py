@@ -1,6 +1,7 @@
 """The horizontal axis of a plot of rows: numbers or dates, from the argument `against`."""
 
 import datetime
+from contextlib import suppress
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -10,7 +11,6 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from .._backend import HostArray
-from ..inputs.values.frames import index_of
 from ..inputs.values.labels import label_array
 from ..results.result import RidgeResult
 from . import drawing
@@ -43,21 +43,26 @@ class Horizontal(NamedTuple):
         raise ValueError(f"{name} is {value!r}, which is not on the horizontal axis; pass {kind}")
 
     def label_axes(self, ax: Axes, ylabel: str) -> None:
+        """`ylabel` is shown as it is, so a user's text must have been through `literal`."""
         if self.is_dates:
             locator = AutoDateLocator(self.zone, minticks=3, maxticks=9)  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_locator(locator)
             ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, self.zone))  # type: ignore[no-untyped-call]
         elif (self.values % 1 == 0).all():
             ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-        xlabel, ylabel = drawing.literal(self.label, ylabel)
+        (xlabel,) = drawing.literal(self.label)
         drawing.keep_literal([ax.set_xlabel(xlabel), ax.set_ylabel(ylabel)])
 
 
-def index_dates(X: object) -> Horizontal | None:
-    """The dates in the index of a pandas frame, if it has one for each row."""
-    index = index_of(X)
-    dates = None if index is None or index.hasnans else _dates(index)
-    return dates if dates is not None and dates.is_distinct else None
+def index_dates(index: Any) -> Horizontal | None:
+    """The dates in an array or in any level of a pandas index, if each row has its own."""
+    levels = getattr(index, "nlevels", 1)
+    for level in map(index.get_level_values, range(levels)) if levels > 1 else [index]:
+        with suppress(TypeError):
+            dates = _dates(level)
+            if dates is not None and dates.is_distinct and not np.isnat(dates.values).any():
+                return dates
+    return None
 
 
 def read_against(against: Any, fit: RidgeResult, X: Any, n: int) -> Horizontal:

@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
+from .._backend import Indices
 from ..inputs.arguments.options import flag
 from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
-from ..inputs.values.frames import require_same_index
+from ..inputs.values.frames import Table, index_of, require_same_index
+from ..inputs.values.names import LISTED
 from ..inputs.values.parts import PartsLike
 from ..results.comparison import ResultLike
+from ..results.many import ManyFits
 from ..results.reports.wanted import Names, Wanted
 from . import drawing
-from .horizontal import Horizontal, index_dates, read_against
-from .reading import host, per_row, read_result, read_rows
+from .horizontal import Horizontal, index_dates, read_against, read_values
+from .reading import (
+    host,
+    largest,
+    per_row,
+    read_level,
+    read_result,
+    read_rows,
+    read_target,
+    require,
+)
 
 MOST_PARTS = 7
 """The colours of matplotlib's cycle that come before its grey."""
+MOST_BANDS = 3
 
 
 def contributions(
@@ -53,7 +69,8 @@ def contributions(
     )
     n = len(predicted)
     observed, name = (None, "") if y is None else per_row(y, "y", n, chosen, gaps=True)
-    axis = _in_time(index_dates(X) if against is None else read_against(against, fit, X, n), n)
+    axis = index_dates(index_of(X)) if against is None else read_against(against, fit, X, n)
+    axis = _one_series(axis or Horizontal(np.arange(n), "row"))
     if flag(center, "center"):
         parts -= np.nanmean(parts, axis=0)
     order = np.argsort(axis.values)
@@ -79,15 +96,99 @@ def contributions(
     if observed is not None:
         lines.append(drawing.observed(ax, x, observed[order]))
     lines += ax.plot(x, base, "k--", linewidth=0.8, label="baseline")
-    axis.label_axes(ax, name or chosen.name or "y")
+    axis.label_axes(ax, drawing.literal(name or chosen.name or "y")[0])
     drawing.legend_clear(ax, [*areas[::-1], *lines], beside=own_figure)
     return ax
 
 
-def _in_time(axis: Horizontal | None, n: int) -> Horizontal:
-    """An axis on which a line can join the rows: by default their positions."""
-    if axis is None:
-        return Horizontal(np.arange(n), "row")
+def rolling_coefficients(
+    fits: ManyFits,
+    *,
+    against: ArrayLike | None = None,
+    keep: Names | None = None,
+    drop: Names | None = None,
+    group: Hashable | None = None,
+    level: float | None = 0.95,
+    target: int | str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A line for each coefficient of `rx.rolling`'s result, at the row where each window ends.
+
+    `keep` and `drop` choose the lines, as in `ridge_xp.table`. The ten that are furthest from zero
+    on average are named, and the rest are grey. Up to three lines have bands for their intervals
+    at `level`, unless that is None. After `rolling(by=)`, `group` is the label of the one to draw.
+
+    `against` is a number or a date for each row of the data. By default it is the data's index.
+    """
+    fits = require(fits, "fits", ManyFits, "rx.rolling(X, y, window=...)")
+    if fits._state.forecasts is None or fits._batched:
+        raise ValueError("fits has no order in time; pass one result of rx.rolling")
+    header, names, n = fits._layout.header, fits.feature_names, len(fits)
+    values = host(fits.coefficients).reshape(n, -1, len(names))
+    j = read_target(target, values.shape[1], "fits", header)
+    kept, rows = np.array(Wanted(keep, drop).positions(names, {})), _group_rows(fits, group)
+    keys = fits.keys
+    if against is not None:
+        require_same_index(
+            {
+                "fits": Table(None, index=keys if hasattr(keys, "equals") else None),
+                "against": against,
+            }
+        )
+        axis = read_values(against, n)
+        axis = _one_series(axis._replace(values=axis.values[rows]))
+    else:
+        axis = _key_axis(keys[rows])
+    order = np.argsort(axis.values)
+    x, values = axis.values[order], values[rows[order], j][:, kept]
+    if np.isnan(values).all():
+        raise ValueError("no window in fits has enough rows; lower window or min_rows")
+    named = largest(np.nansum(np.abs(values), axis=0), drawing.MOST_COLORS)
+    level, bands = None if level is None else read_level(level), np.empty((len(x), 0, 2))
+    if level is not None and len(kept) <= MOST_BANDS:
+        ends = host(fits.confidence_intervals(level=level)).reshape(n, -1, len(names), 2)
+        bands = ends[rows[order], j][:, kept]
+
+    own_figure, many = ax is None, len(x) > drawing.MOST_VECTOR_POINTS
+    ax = drawing.axes(ax, wider=drawing.LEGEND_INCHES)
+    lines = drawing.named_lines(ax, x, values, [names[i] for i in kept], named)
+    ax.axhline(0, **drawing.GUIDE)
+    ylabel = "coefficient"
+    if level is not None and not np.isnan(bands).all():
+        # The first windows may have few rows, and intervals so wide as to flatten the lines.
+        view = [*ax.dataLim.intervaly, *np.nanquantile(bands, [0.02, 0.98])]
+        for line, band in zip(lines, np.moveaxis(bands, 1, 0), strict=True):
+            ax.fill_between(x, *band.T, color=line.get_color(), alpha=0.2, lw=0, rasterized=many)
+        ax.dataLim.intervaly = min(view), max(view)
+        ylabel += f", with {100 * level:g}% interval"
+    axis.label_axes(ax, ylabel)
+    drawing.legend_clear(ax, [*lines], beside=own_figure)
+    return ax
+
+
+def _group_rows(fits: ManyFits, group: Hashable | None) -> Indices:
+    """The numbers of the rows of one series."""
+    if fits.groups is None:
+        if group is not None:
+            raise ValueError(f"group is {group!r}, but fits has no groups; pass by to rx.rolling")
+        return np.arange(len(fits))
+    rows = np.flatnonzero([label == group for label in fits.groups])
+    if not len(rows):
+        labels = [*map(str, dict.fromkeys(fits.groups))]
+        raise ValueError(f"group is {group!r}; pass one of the labels in by, {labels[:LISTED]}")
+    return rows
+
+
+def _key_axis(keys: Any) -> Horizontal:
+    """The rows' keys if they are distinct dates or numbers, and else their positions."""
+    numbers, name = np.asarray(keys), getattr(keys, "name", None)
+    axis = Horizontal(numbers, name if isinstance(name, str) else "row")
+    if numbers.dtype.kind in "iuf" and axis.is_distinct:
+        return axis
+    return index_dates(keys) or Horizontal(np.arange(len(numbers)), "row")
+
+
+def _one_series(axis: Horizontal) -> Horizontal:
     if not axis.is_distinct:
         raise ValueError(
             "against has the same value for several rows, which no line can join; pass the rows "

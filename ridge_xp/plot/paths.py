@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 
 from ..inputs.arguments.options import choice
 from ..inputs.values.array_like import ArrayLike
@@ -44,15 +43,7 @@ def coefficient_path(
         ax.set_xlabel("effective degrees of freedom")
     else:
         drawing.alpha_axis(ax, x)
-    lines = ax.plot(x, values[:, named], marker=drawing.marker(len(x)))
-    for line, name in zip(lines, drawing.literal(*(names[j] for j in named)), strict=True):
-        line.set_label(name)
-    rest = np.delete(values, named, axis=1).T
-    if len(rest):
-        segments = [np.column_stack([x, line]) for line in rest]
-        ax.add_collection(LineCollection(segments, colors=drawing.GREY, linewidths=0.5, zorder=1))
-        ax.autoscale_view()
-        lines += ax.plot([], [], color=drawing.GREY, label=f"{len(rest):,} more")
+    lines = drawing.named_lines(ax, x, values, names, named)
     ax.axhline(0, **drawing.GUIDE)
     ax.set_ylabel("coefficient")
     # The lines converge at the end with most shrinkage, which leaves its corner free.

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from .._backend import HostArray
 from ..core.inference.methods.auto import MethodName
 from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
-from ..inputs.values.frames import require_same_index
+from ..inputs.values.frames import index_of, require_same_index
 from ..results.comparison import ResultLike
 from ..results.result import Kind
 from . import drawing
@@ -54,7 +54,7 @@ def predictions(
     level, predicted = read_level(level), host(read_rows(fit, X, absorb).values)
     n = len(predicted)
     observed, name = (None, "") if y is None else per_row(y, "y", n, chosen, gaps=True)
-    axis = index_dates(X) if against is None else None
+    axis = index_dates(index_of(X)) if against is None else None
     if against is not None or (fit.n_features == 1 and (axis is None or forecast_from is None)):
         axis = read_against(0 if against is None else against, fit, X, n)
     elif axis is None and forecast_from is not None:
@@ -100,7 +100,7 @@ def predictions(
         ax.axvline(start, **drawing.GUIDE)
     if observed is not None:
         drawing.observed(ax, x, observed[order])
-    axis.label_axes(ax, name or chosen.name or "y")
+    axis.label_axes(ax, drawing.literal(name or chosen.name or "y")[0])
     drawing.legend_clear(ax)
     return ax
 

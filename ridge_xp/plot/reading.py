@@ -15,6 +15,7 @@ from ..inputs.rows.data import ignore_unused
 from ..inputs.rows.unused_rows import zero_unused
 from ..inputs.values.arrays import as_array, require_finite
 from ..inputs.values.frames import Table, read_table
+from ..inputs.values.header import Header
 from ..inputs.values.names import target_axis
 from ..results.comparison import result_of
 from ..results.reports.coefficients import target_name
@@ -69,7 +70,9 @@ def position(value: Any, name: str, count: int, what: str) -> int:
     return index % count
 
 
-def read_target(target: object, count: int, owner: str) -> int:
+def read_target(target: object, count: int, owner: str, header: Header | None = None) -> int:
+    if isinstance(target, str) and header is not None:
+        target = read_targets(target, target_axis(header, count))
     if target is None and count > 1:
         raise ValueError(f"{owner} has {count} targets; pass target, from 0 to {count - 1}")
     return 0 if target is None else position(target, "target", count, "target(s)")
@@ -85,9 +88,7 @@ def read_result(value: object, target: object, *, path: bool = False) -> tuple[R
         raise ValueError(f"result is a path of {len(result)} alphas; pass one fit, as result[i]")
     targets = result.intercept.shape[path:]
     count = targets[-1] if targets else 1
-    if isinstance(target, str):
-        target = read_targets(target, target_axis(result._layout.header, count))
-    index = read_target(target, count, "result")
+    index = read_target(target, count, "result", result._layout.header)
     chosen = Target(index, count, target_name(result, index))
     result = result.target(index) if targets else result
     if result.intercept.ndim > path:

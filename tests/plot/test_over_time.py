@@ -142,7 +142,63 @@ def test_fixed_effects_are_in_the_prediction_and_the_baseline():
     close(plot.coefficients(fit, standardize=True).lines[0].get_xdata(), coef[:3] * within)
 
 
+@pytest.mark.parametrize(
+    "index",
+    [list(map(str, range(N))), DATES[np.arange(N) // 2], [np.arange(N) // 4, np.arange(N) % 4]],
+    ids=["text", "repeated", "levels"],
+)
+def test_an_index_without_distinct_dates_is_no_axis(index):
+    rows = X.set_axis(index)
+    close(drawn(plot.predictions(FIT, rows), "prediction").get_ydata(), np.sort(FITTED))
+    close(drawn(plot.contributions(FIT, rows), "prediction").get_xydata(), np.c_[:N, FITTED])
+    ax = plot.rolling_coefficients(rx.rolling(rows, y.to_numpy()))
+    close(drawn(ax, "a").get_xdata(), range(N))
+
+
+def test_rolling_coefficients_are_those_of_each_window():
+    windows = [rx.fit(X[i - 12 : i], y[i - 12 : i], 2) for i in range(12, N + 1)]
+    fits = rx.rolling(X, pd.DataFrame({"u": -y, "v": y}), 2, window=12)
+    ax = plot.rolling_coefficients(fits, keep=["c", "a"], level=0.8, target="v")
+    expected = np.r_[[np.nan] * 11, [fit.coefficients[2] for fit in windows]]
+    close(drawn(ax, "c").get_xydata(), np.c_[DAYS, expected])
+    close(band(ax.collections[1], DAYS[11:]), [fit.confidence_intervals(0.2)[0] for fit in windows])
+    assert legend(ax) == ["c", "a"]
+    assert not plot.rolling_coefficients(fits, level=None, target=0).collections
+
+
+def test_rolling_coefficients_of_one_group():
+    firm = np.array(["p", "q"] * 20)
+    index = pd.MultiIndex.from_arrays([firm, DATES[np.arange(N) // 2]])
+    fits = rx.rolling(X.set_axis(index), y.set_axis(index), window=8, by=firm)
+    last = [DAYS[19], rx.fit(X[1::2][-8:], y[1::2][-8:]).coefficients[1]]
+    for against in (None, DATES[np.arange(N) // 2]):
+        ax = plot.rolling_coefficients(fits, group="q", against=against)
+        close(drawn(ax, "b").get_xydata()[-1], last)
+
+
+def test_many_rolling_coefficients_and_wide_first_intervals():
+    wide = pd.DataFrame(np.random.default_rng(1).normal(size=(N, 13)), DATES)
+    ax = plot.rolling_coefficients(rx.rolling(wide, y))
+    assert legend(ax)[-1] == "3 more"
+    assert DAYS[0] - 3 < ax.get_xlim()[0] < ax.get_xlim()[1] < DAYS[-1] + 3
+    fits = rx.rolling(X, y)
+    low, high = plot.rolling_coefficients(fits).get_ylim()
+    assert low < np.nanmin(fits.coefficients) < np.nanmax(fits.coefficients) < high
+    assert high - low < np.nanmax(np.diff(fits.confidence_intervals()))
+
+
+ROLLED, FIRMS = rx.rolling(X, y), rx.rolling(X, y, by=np.arange(N) % 2)
 BAD = {
+    "fits has type RidgeResult": lambda: plot.rolling_coefficients(FIT),
+    "fits has no order in time": lambda: plot.rolling_coefficients(
+        rx.fit_each(X, y, by=np.arange(N) % 2)
+    ),
+    "group is None; pass one of the labels": lambda: plot.rolling_coefficients(FIRMS),
+    "group is 1, but fits has no groups": lambda: plot.rolling_coefficients(ROLLED, group=1),
+    "fits and against have different": lambda: plot.rolling_coefficients(ROLLED, against=y[::-1]),
+    "no window in fits has enough rows": lambda: plot.rolling_coefficients(
+        rx.rolling(X, y, window=50)
+    ),
     "against holds text such as '2024-01-01'.*to_datetime": lambda: plot.predictions(
         FIT, X, against=DATES.astype(str)
     ),
