@@ -142,6 +142,11 @@ def test_a_data_loader_is_read_once_and_predictions_are_tensors():
     chosen = rx.RidgeClassifierCV(ALPHAS, cv="loo", class_weight="balanced").fit(loader)
     theirs = linear_model.RidgeClassifierCV(ALPHAS, class_weight="balanced").fit(X, y)
     assert_same(chosen.to_backend("numpy"), theirs, X)
+    for labels in (torch.tensor(y).bfloat16(), y.astype(np.uint16)):
+        assert torch.equal(
+            clone(model).fit(rows.tensors[0], labels).predict(rows.tensors[0]).long(),
+            model.predict(rows.tensors[0]),
+        )
 
 
 @pytest.mark.parametrize("cv", ["loo", 3])
@@ -263,6 +268,7 @@ REFUSALS = {
     "continuous values": lambda m: m.fit(X, w),
     "y is missing at row 3": lambda m: m.fit(X, np.where(np.arange(60) == 3, np.nan, y)),
     "each must say with 0 or 1": lambda m: m.fit(X, np.c_[y, y]),
+    "MultiLabelBinarizer": lambda m: m.fit(X, [[0, 1], [1]] * 30),
     "y has 59 rows but X has 60": lambda m: m.fit(X, y[1:]),
     "y has 9 rows but X has 60": lambda m: m.score(X, y[:9]),
     "different indexes": lambda m: m.fit(pd.DataFrame(X), pd.Series(y)[::-1]),

@@ -141,7 +141,7 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
         for name in ["class_weight='balanced'"] * is_balanced(weight) + [*set(keys) - PLAIN_KEYS]:
             raise ValueError(
                 f"{name} needs all the labels first, but {obstacle}; pass fit a function that "
-                "returns a fresh iterator of batches, or give class_weight as a dict"
+                "returns a fresh iterator of batches, or do without it"
             )
         shared = moment_options(options, obstacle)
         if isinstance(source, dict):

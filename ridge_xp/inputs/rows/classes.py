@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backend import NUMPY, Array, HostArray, Indices, Library, find_library, library_of
-from ..values.arrays import as_array, is_sparse, parameter
+from ..values.arrays import as_array, float_type, is_sparse, parameter
 from ..values.frames import NO_TABLE, Table, read_table, require_same_index
 from ..values.labels import label_array, label_codes
 from ..values.tracing import to_library, tracing_library
@@ -73,8 +73,11 @@ class Classes(NamedTuple):
             return codes
         # Some libraries would cut longer numbers short.
         if labels.dtype.kind in "biuf" and np.abs(labels.astype(float)).max() < 2**24:
+            # PyTorch cannot index its longer unsigned types.
+            signed = library is not NUMPY and labels.dtype.kind == "u"
             with library.on_device():
-                return library.take_rows(library.asarray(labels.copy()), codes)
+                own = library.asarray(labels.astype(np.int32 if signed else labels.dtype))
+                return library.take_rows(own, codes)
         found: Array = labels[library.to_host(codes)]
         return found
 
@@ -165,9 +168,7 @@ def read_labels(
     require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
     tracer = tracing_library((sample_weight,))
     library = tracer or find_library(getattr(X, "data", None) if is_sparse(X) else X) or NUMPY
-    values = label_array(y.toarray() if is_sparse(y) else unwrapped(y), "y")
-    if values.ndim == 0 or len(values) == 0:
-        raise ValueError(f"y has 0 sample(s) (shape={values.shape}); pass a label for each row")
+    values = _on_host(unwrapped(y))
     weight, used = None, np.ones(len(values), bool)
     if sample_weight is not None:
         with library.on_device():
@@ -182,6 +183,22 @@ def read_labels(
         return Labels(classes, member, used), Place(library, weight)
     classes, codes = _coded(values, used)
     return Labels(classes, codes, used), Place(library, weight)
+
+
+def _on_host(y: Any) -> HostArray:
+    """y, with at least one row."""
+    if find_library(y) not in (None, NUMPY) and (dtype := float_type(y)) is not None:
+        y = library_of(y).cast(y, dtype)  # NumPy cannot receive bfloat16.
+    is_listed = isinstance(y, list | tuple) and y and isinstance(y[0], list | set)
+    if is_listed and (isinstance(y[0], set) or len({*map(len, y)}) > 1):
+        raise ValueError(
+            "y lists several labels for each row; pass a column of 0 and 1 for each class, as "
+            "sklearn.preprocessing.MultiLabelBinarizer makes"
+        )
+    values = label_array(y.toarray() if is_sparse(y) else y, "y")
+    if values.ndim == 0 or len(values) == 0:
+        raise ValueError(f"y has shape {values.shape}, so 0 sample(s); pass a label for each row")
+    return values
 
 
 def _coded(values: HostArray, used: HostArray | None = None) -> tuple[Classes, Indices]:
