@@ -81,7 +81,7 @@ def fit_columns(result: Fitted, kept: list[str], method: MethodName, style: Styl
     facts = {
         "Tests": tests.method.name,
         "Test df": df_range(result, tests, t, own),
-        "Covariance": kind,
+        "Covariance": kind.removeprefix("cluster "),
         unit.capitalize(): count,
     }
     labels = [*map(style.label, names)]
