@@ -127,8 +127,8 @@ def _fits(models: object) -> Iterator[_Fit]:
         result = result_of(model)
         if not isinstance(result, RidgeResult):
             raise TypeError(
-                f"models has a {type(model).__name__}, which holds no ridge fit; pass results of "
-                "rx.fit, rx.path or rx.select, or estimators on which fit has been called"
+                f"models has a {type(model).__name__}, which holds no RidgeResult; pass results "
+                "of rx.fit, rx.path or rx.select, or a fitted Ridge or RidgeCV"
             )
         if result._library.is_traced(result._state):
             raise TypeError("table needs values; return the results from the traced function first")
