@@ -94,10 +94,12 @@ class KernelResult(Record):
         return values if self.header.has_targets else values[(slice(None),) * axis + (0, ...)]
 
     def _remembered(self, compute: Callable[["KernelResult"], T]) -> T:
-        if compute not in self._cache:
-            with self._library.recording():
-                self._cache[compute] = compute(self)
-        value: T = self._cache[compute]
+        """Compute a value once, unless it belongs to a trace, as every new array does in `jit`."""
+        library = self._library
+        with library.recording():
+            value: T = self._cache[compute] if compute in self._cache else compute(self)
+        if not library.is_traced(library.zeros()):
+            self._cache[compute] = value
         return value
 
     def _new_data(self, X: object, y: object = None, sample_weight: object = None) -> Data:
@@ -132,6 +134,10 @@ class KernelResult(Record):
         library, observation = self._library, choice(kind, "kind", get_args(Kind)) == "observation"
         tail = 1 - probability(level, "level", library, "0.95")
         data = self._new_data(X, None, sample_weight)
+        if library.is_traced((data.rows, library.zeros())):
+            raise TypeError(
+                "kernel intervals cannot be traced; call this outside jit, vmap and grad"
+            )
         own = self._diagonal(diagonal, data)
         posterior = self._remembered(_posterior)
         columns, model, weight = self._remembered(_columns), self._state.model, data.rows.weight

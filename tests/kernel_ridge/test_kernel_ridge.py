@@ -355,6 +355,20 @@ def test_gradients_reach_new_rows_and_are_refused_in_a_fit():
         model.fit(X, Y.requires_grad_())
 
 
+@pytest.mark.full
+def test_jax_traces_predictions_but_no_fit():
+    jax = pytest.importorskip("jax")
+    X, Y, _, new = sample()
+    with jax.enable_x64(True):
+        model, points = rx.KernelRidge().fit(X, Y), jax.numpy.asarray(new)
+        moved = model.to_backend("jax")
+        for predict in (jax.jit(moved.predict), moved.predict):
+            close(predict(points), model.predict(new))
+        for function in (moved.predict_interval, lambda x: model.fit(x, Y[:7])):
+            with pytest.raises(TypeError, match="cannot be traced"):
+                jax.jit(function)(points)
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("model", [rx.KernelRidge(), rx.KernelRidgeCV(ALPHAS)], ids=str)
 def test_scikit_learn_checks(model):
@@ -376,6 +390,7 @@ def test_an_exact_fit_that_is_too_large_is_refused_at_once():
     [
         ({"kernel": "sigmoid"}, "kernel is 'sigmoid'; use one of"),
         ({"gamma": 0}, "pass one positive number"),
+        ({"gamma": "scale"}, "pass one positive number"),
         ({"gamma": [1, 2]}, "list of them to KernelRidgeCV"),
         ({"gamma": 1, "kernel": "linear"}, "the linear kernel has none"),
         ({"nu": 2}, "nu is 2"),

@@ -54,7 +54,7 @@ class Columns:
         if kernel.name == "rbf" or (kernel.name == "matern" and kernel.nu > 1):
             z = landmarks - self.origin
             squares = kernel.gamma * library.row_dots(z, z)[:, None]
-            if xp.max(squares) < library.eps(z.dtype) ** -0.25:
+            if library.known(xp.max(squares) < library.eps(z.dtype) ** -0.25):
                 ones = xp.ones_like(squares)
                 self.expanded = xp.concat([2 * kernel.gamma * z, -ones, -squares], axis=1).T
 

@@ -25,7 +25,7 @@ from .columns import Columns
 from .folds import ExactFolds
 from .landmarks import MappedBatches, with_columns
 
-CHOLESKY, DECOMPOSITION, FOLDS = 5, 8, 13
+CHOLESKY, DECOMPOSITION, FOLDS = 6, 8, 12
 """The peak memory of an exact fit, in matrices of the size of K."""
 
 

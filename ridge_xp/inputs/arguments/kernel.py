@@ -48,7 +48,7 @@ def read_gammas(gamma: object, kernel: Kernel, several: bool) -> tuple[float, ..
     library = library_of(gamma) if hasattr(gamma, "device") else NUMPY
     if library.is_differentiated(gamma):
         raise TypeError("gamma has no gradient; pass plain numbers, or a list to KernelRidgeCV")
-    values = np.asarray(parameter(gamma, "gamma", NUMPY))
+    values = np.asarray(parameter(0 if isinstance(gamma, str) else gamma, "gamma", NUMPY))
     if values.ndim > several or not values.size or not values.all():
         allowed = "a flat list of them" if several else "a list of them to KernelRidgeCV"
         raise ValueError(f"gamma is {gamma!r:.60}; pass one positive number, or {allowed}")
