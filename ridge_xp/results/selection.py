@@ -1,11 +1,12 @@
 """`Selection`: the scores of a grid of alphas, and the model at the best."""
 
+from collections.abc import Hashable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._backend import Array, HostArray
-from ..core.factorization.likelihood import VarianceComponents, variance_components
+from ..core.factorization.likelihood import BandPenalties, VarianceComponents, variance_components
 from ..core.selection.base import Criterion
 from ..core.selection.criteria import CRITERIA
 from ..core.selection.search import Search, curves
@@ -61,9 +62,33 @@ class Selection(Record):
     @property
     @numeric
     def alpha(self) -> Array:
-        """The choice: one value, or one for each target with `alpha_per_target`."""
+        """The choice: one value, or one for each target with `alpha_per_target`.
+
+        With bands, it is the one penalty that would give the same total prior variance.
+        """
         alpha = self._state.model.alpha[0, :]
         return self._by_target(alpha) if self._layout.per_target else self.best.alpha
+
+    def _band_penalties(self) -> BandPenalties:
+        if self._state.bands is None:
+            raise AttributeError("this selection has no bands; pass bands to select")
+        return self._state.bands
+
+    def _by_band(self, values: Array) -> Array:
+        """From (k, bands)."""
+        return self._export(values if self._layout.header.has_targets else values[0, ...])
+
+    @property
+    def bands(self) -> tuple[Hashable, ...] | None:
+        """The labels of the bands, in the order in which they first appear; None without bands."""
+        parts = self._layout.best.bands
+        return None if parts is None else parts.labels
+
+    @property
+    @numeric
+    def band_alphas(self) -> Array:
+        """(targets, bands): the chosen penalties, with infinity for a band that is switched off."""
+        return self._by_band(self._band_penalties().alphas)
 
     @property
     @numeric
@@ -93,6 +118,7 @@ class Selection(Record):
     def variance_components(self) -> VarianceComponents:
         """After `cv="reml"`: the variances of the noise and of the coefficients, by target.
 
+        With bands, `coefficient` and `share` have a last axis of bands.
         `best.mse` is not the noise variance of this model: it also holds the shrinkage bias.
         """
         if self._layout.criterion != "reml":
@@ -100,6 +126,8 @@ class Selection(Record):
                 f"variance_components are estimated by REML, but this alpha was chosen by "
                 f'{self._layout.criterion}; pass cv="reml" to select'
             )
+        if self._state.bands is not None:
+            return VarianceComponents(*map(self._by_band, self._state.bands.variance_components()))
         found = self.best._across(
             lambda own: variance_components(own._inference.factorization(), own._state.alpha), 1
         )
@@ -124,7 +152,9 @@ class Selection(Record):
         if self._library.is_traced(self._state):
             return "Selection(traced)"
         count = self._state.alphas.shape[-1]
-        return f"Selection(alpha={self._choice()}, by {self._layout.criterion}, of {count} alphas)"
+        bands = "" if self.bands is None else f", {len(self.bands)} bands"
+        choice = f"alpha={self._choice()}{bands}"
+        return f"Selection({choice}, by {self._layout.criterion}, of {count} alphas)"
 
     def _repr_html_(self) -> str:
         plain = self._batched or self._library.is_traced(self._state)
@@ -136,6 +166,8 @@ class Selection(Record):
         """(alphas,) on the host: the mean over folds, and over the targets that decide alpha."""
         library, losses = self._library, self._state.losses
         with library.scope():
+            if self._state.bands is not None and self._layout.per_target:
+                return library.to_host(library.xp.mean(losses, axis=(1, 2)))
             criterion = CRITERIA.get(self._layout.criterion, Criterion)
             dtype = self._layout.header.dtype(library)
             grades = self.best._across(
@@ -166,4 +198,17 @@ class Selection(Record):
             for i in picked
         ]
         facts = [("Criterion", self._layout.criterion), ("alpha", self._choice())]
-        return Summary([Section("Choice of alpha", facts, ["", "alpha", "score", "chosen"], rows)])
+        table = Section("Choice of alpha", facts, ["", "alpha", "score", "chosen"], rows)
+        return Summary([table] if self.bands is None else [table, self._band_table(self.bands)])
+
+    def _band_table(self, labels: tuple[Hashable, ...]) -> Section:
+        alphas = self._library.to_host(self._band_penalties().alphas)
+        middle, off = np.sort(alphas, axis=0)[(len(alphas) - 1) // 2], np.isinf(alphas).sum(axis=0)
+        head = ["", "median alpha", "targets off"] if self._layout.per_target else ["", "alpha"]
+        rows = [
+            gap_row(len(labels) - MOST_ROWS, len(head))
+            if i is None
+            else [str(labels[i]), number(middle[i]), str(off[i])][: len(head)]
+            for i in shown(len(labels), MOST_ROWS)
+        ]
+        return Section("Bands", [], head, rows)

@@ -48,3 +48,20 @@ def variance_components(factorization: Factorization, alpha: Array) -> VarianceC
         xp.sum(factorization.spectrum.eigenvalues) / m,
     )
     return VarianceComponents(noise, noise / alpha, xp.zeros_like(noise) + mean / (mean + alpha))
+
+
+class BandPenalties(NamedTuple):
+    """The penalty of each band, with what its variance components need."""
+
+    alphas: Array
+    """(k, bands), and infinite for a band that is off"""
+    noise: Array
+    """(k,): as in `VarianceComponents`"""
+    mean_eigenvalues: Array
+    """(bands,): the trace of each band's kernel, over m"""
+
+    def variance_components(self) -> VarianceComponents:
+        """The noise is (k,), and the others are (k, bands)."""
+        xp, ratios = library_of(self).xp, self.mean_eigenvalues / self.alphas
+        shares = ratios / (1 + xp.sum(ratios, axis=1, keepdims=True))
+        return VarianceComponents(self.noise, self.noise[:, None] / self.alphas, shares)

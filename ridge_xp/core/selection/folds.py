@@ -31,6 +31,9 @@ Split: TypeAlias = tuple[Reduction, Callable[[Factorization], FoldScores]]
 class CrossValidation(Criterion):
     """Scores folds at any alphas, remembering their decompositions where memory allows."""
 
+    reuses_folds = False
+    """Whether each split is scored under many penalties, so that it pays to make it small."""
+
     @abstractmethod
     def split(self, problem: Problem, number: int) -> Split:
         """What one fold needs of the rows, whatever the penalty."""

@@ -124,7 +124,8 @@ class RowFolds(CrossValidation):
             scoring = self.scoring.subset(fold.test)
             return train, lambda own: partial(scores_by_row, test_rows, own, scoring)
 
-        if self.total is not None and _too_few_to_reduce(test_rows):
+        reduces = self.reuses_folds and test_rows.size > p
+        if self.total is not None and not reduces and _too_few_to_reduce(test_rows):
             test = Reduction(as_own_moments(test_rows), None, None)
         elif self.total is not None and part and problem.intercept and len(fold.test) > p:
             test = reduce_sums(self.total[0], part, lambda: test_rows, parent=part)

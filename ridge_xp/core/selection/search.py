@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..._backend import Array, DType, compiled, library_of
 from ..autodiff.zeros import undefined_at_zero
+from ..factorization.likelihood import BandPenalties
 from ..factorization.training import require_residual_digits
 from ..fitting.model import Model, Problem, Solver
 from ..fitting.solving import solve_prepared, with_enough_precision
@@ -13,6 +14,11 @@ from . import grid
 from .absorbed import for_effects
 from .base import Criterion
 from .scoring import without_scorer_gradient
+
+NO_SCORE = (
+    "scoring gave NaN for every alpha, so none can be chosen; use larger test sets or "
+    "a score that is defined on these, and look for a placeholder such as 1e30 in X"
+)
 
 
 class Search(NamedTuple):
@@ -23,6 +29,7 @@ class Search(NamedTuple):
     model: Model
     predictions: Array | None = None
     """(n, k): the held-out predictions at the chosen alpha, if they are kept"""
+    bands: BandPenalties | None = None
 
 
 def search(
@@ -35,7 +42,7 @@ def search(
     """`alphas` is (a,), or None for the default grid."""
     library, criterion = problem.rows.library, for_effects(criterion, problem)
     xp, by_row = library.xp, problem.covariance.needs_rows or criterion.holds_out
-    _require_room(problem, alphas, criterion)
+    require_room(problem, alphas, criterion)
 
     def work(dtype: DType) -> tuple[Search, Solver]:
         prepared = problem.prepare(criterion.reduce(problem, dtype))
@@ -56,10 +63,7 @@ def search(
             tried, losses = alphas, losses_at(alphas[:, None])
         best = _best(tried, losses, deciding)
         if library.known(xp.any(xp.isnan(best))):
-            raise ValueError(
-                "scoring gave NaN for every alpha, so none can be chosen; use larger test sets or "
-                "a score that is defined on these, and look for a placeholder such as 1e30 in X"
-            )
+            raise ValueError(NO_SCORE)
         prepared = prepared._replace(spectrum=factorization.spectrum)
         model, solver = solve_prepared(problem, prepared, best, True)
         rows = problem.rows.indexable
@@ -73,7 +77,7 @@ def search(
     return with_enough_precision(work, problem, by_row)
 
 
-def _require_room(problem: Problem, alphas: Array | None, criterion: Criterion) -> None:
+def require_room(problem: Problem, alphas: Array | None, criterion: Criterion) -> None:
     """Refuse at once if the scores, or the predictions for one alpha, cannot be held."""
     rows, k, count = problem.rows, problem.rows.n_targets, criterion.n_folds
     a = grid.COARSE + grid.FINE if alphas is None else alphas.shape[0]

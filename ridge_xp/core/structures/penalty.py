@@ -67,6 +67,23 @@ class Penalty(NamedTuple):
         """(a, k, p): b, from `b − b⁰`."""
         return deviations if self.mean is None else deviations + self.mean
 
+    def times(self, factors: Array) -> "Penalty":
+        """With F times (p,) positive `factors`. Infinity excludes a column that has a penalty."""
+        xp = library_of(factors).xp
+        infinite, own = xp.isinf(factors), 1.0 if self.factor is None else self.factor
+        scaled = self._replace(factor=own * xp.where(infinite, 1.0, factors))
+        return scaled.excluding(infinite & (own * xp.ones_like(factors) > 0))
+
+    def excluding(self, columns: Array) -> "Penalty":
+        """With the coefficients that a (p,) mask marks held at 0: each sums to zero by itself."""
+        library = library_of(columns)
+        xp = library.xp
+        if library.known(xp.any(columns)) is False:
+            return self
+        codes = xp.where(columns, library.arange(columns.shape[0]) + 1, 0)[None, :]
+        earlier = [] if self.sum_to_zero is None else [self.sum_to_zero]
+        return self._replace(sum_to_zero=xp.concat([*earlier, codes]))
+
     def constrain(self, vectors: Array) -> Array:
         """(rows, p) `vectors` times P, the orthogonal projection onto the allowed coefficients."""
         if self.sum_to_zero is None:

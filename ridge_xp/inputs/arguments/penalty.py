@@ -17,7 +17,8 @@ def read_penalty(value: Any, library: Library, p: int, header: Header) -> Penalt
     if value is None:
         return Penalty(sum_to_zero=codes)
     features = feature_axis(header, p, 1.0)
-    factor = parameter(by_name(value, "penalty_factor", features), "penalty_factor", library)
+    value = by_name(value, "penalty_factor", features)
+    factor = parameter(value, "penalty_factor", library, infinite=True)
     if tuple(factor.shape) != (p,):
         raise ValueError(
             f"penalty_factor has shape {tuple(factor.shape)} but X has {p} columns; "
@@ -27,8 +28,19 @@ def read_penalty(value: Any, library: Library, p: int, header: Header) -> Penalt
         factor = _equal_by_level(factor, codes, header.terms, library)
     if library.is_traced(factor):
         return Penalty(factor, library.arange(p), codes)
-    free = np.flatnonzero(library.to_host(factor) == 0)
-    return Penalty(factor, library.asarray(free) if len(free) else None, codes)
+    values = library.to_host(factor)
+    free, excluded = np.flatnonzero(values == 0), np.isinf(values)
+    penalty = Penalty(factor, library.asarray(free) if len(free) else None, codes)
+    if not excluded.any():
+        return penalty
+    mask = library.asarray(excluded)
+    return penalty._replace(factor=library.xp.where(mask, 1.0, factor)).excluding(mask)
+
+
+def excludes_columns(penalty: Penalty, header: Header) -> bool:
+    """Whether a penalty factor was infinite, which adds a row of codes to those of the terms."""
+    count = max((len(term.sum_to_zero) for term in header.terms), default=0)
+    return penalty.sum_to_zero is not None and penalty.sum_to_zero.shape[-2] > count
 
 
 def free_columns(value: Any, X: Table) -> Indices:

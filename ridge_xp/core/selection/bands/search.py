@@ -1,0 +1,142 @@
+"""Choosing the bands' penalties, for all targets together or for each."""
+
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._backend import Array, DType, HostArray, Indices, Library, track
+from ...factorization.training import require_residual_digits
+from ...fitting.groups import Members
+from ...fitting.model import Problem, Solver
+from ...fitting.solving import with_enough_precision
+from .. import grid
+from ..base import Criterion
+from ..criteria import REML
+from ..search import NO_SCORE, Search, curves, require_room
+from . import candidates
+from .fitting import fit_groups
+from .moments import BandedMoments
+from .optimum import reml_optimum
+from .scan import Best, Scan
+
+CANDIDATES = 32
+"""The default of `n_candidates`."""
+
+
+class Bands(NamedTuple):
+    codes: Indices
+    """(p,): each column's band, numbered from 0"""
+    n_candidates: int
+
+
+def search_bands(
+    problem: Problem,
+    alphas: Array | None,
+    criterion: Criterion,
+    per_target: bool,
+    keep_predictions: bool,
+    bands: Bands,
+) -> tuple[Search, Solver, Members]:
+    """As `search`, and the targets of each group that shares a candidate."""
+    library, by_row = problem.rows.library, problem.covariance.needs_rows or criterion.holds_out
+    inputs = (problem.rows.indexable, problem.penalty, problem.sigma2, alphas)
+    _require_values(library, inputs)
+    require_room(problem, alphas, criterion)
+    given = None if alphas is None else library.to_host(alphas).astype(float)
+
+    def work(dtype: DType) -> tuple[Search, Solver, Members]:
+        reduction = criterion.reduce(problem, dtype)
+        _require_values(library, reduction)
+        if by_row:
+            require_residual_digits(reduction.moments, dtype)
+        m, sets = (
+            reduction.moments.gram_factor.shape[0],
+            criterion.n_folds + (criterion.n_folds > 1),
+        )
+        BandedMoments.require_room(problem, m, int(bands.codes.max()) + 1, sets)
+        scan = Scan(BandedMoments(problem, reduction, bands.codes), criterion)
+        equal = scan.banded.exactly(scan.scales(scan.live / scan.live.sum()))[1]
+        if not per_target and problem.rows.n_targets > 1:
+            scan.deciding = criterion.deciding_targets(equal, problem.dtype)
+        logs = library.to_host(grid.coarse_grid(equal, scan.deciding)).astype(float)
+        tried, df = np.exp(logs) if given is None else given, float(equal.restricted_df())
+        varies = library.to_host(Criterion.grades(equal, problem.dtype)) > 0
+        del equal
+        search = _Choice(scan, df, varies, bands.n_candidates, alphas is None)
+        tried, best = (search.by_reml if isinstance(criterion, REML) else search.by_trial)(tried)
+        if np.any(best.score == np.inf) and library.xp.any(library.xp.isnan(best.losses)):
+            raise ValueError(NO_SCORE)
+        if alphas is None:
+            # At the top of the default grid the fit is the unpenalised terms alone.
+            best = best._replace(shares=best.shares * (best.alpha < np.exp(logs[-1]))[:, None])
+        return fit_groups(scan, best, library.constant(tried), df, keep_predictions)
+
+    return with_enough_precision(work, problem, by_row)
+
+
+def _require_values(library: Library, arrays: object) -> None:
+    if library.is_traced(arrays) or library.is_differentiated(arrays):
+        raise TypeError(
+            "the search for bands cannot be traced or differentiated; run it outside jit, vmap and "
+            "grad, or on detached tensors, and then pass its band_alphas to fit as penalty_factor"
+        )
+
+
+class _Choice(NamedTuple):
+    """Each method takes a grid of alphas, and gives the grid that it ended with and the best."""
+
+    scan: Scan
+    df: float
+    varies: HostArray
+    """(k,): whether each target is not constant"""
+    n_candidates: int
+    extends_grid: bool
+
+    @property
+    def n_curves(self) -> int:
+        return len(self.varies) if self.scan.deciding is None else 1
+
+    def by_reml(self, alphas: HostArray) -> tuple[HostArray, Best]:
+        """Each curve goes on from its best candidate to its optimum, unless they are too many."""
+        scan = self.scan
+        best = scan.best(candidates.spread_out(scan.live, self.n_candidates), alphas)
+        if self.n_curves > self.n_candidates:
+            return alphas, best
+        optima, own = self._optima(best)
+        alphas = np.union1d(alphas, own) if self.extends_grid else alphas
+        return alphas, scan.best([*best.candidates()[0], *optima], alphas)
+
+    def by_trial(self, alphas: HostArray) -> tuple[HostArray, Best]:
+        """A single curve spends half of the candidates on REML's optimum and near its best."""
+        scan, local = self.scan, self.n_candidates // 2 if self.n_curves == 1 else 0
+        best = scan.best(candidates.spread_out(scan.live, self.n_candidates - local), alphas)
+        if local and scan.live.sum() > 1:
+            for shares in self._optima(best)[0]:
+                best = best.merge(scan.one(shares, alphas))
+            moves = islice(candidates.moves(scan.live), 4 * local)
+            near = (candidates.moved(best.shares[0], *move) for move in moves)
+            for shares in islice((x for x in near if x is not None), local - 1):
+                best = best.merge(scan.one(shares, alphas))
+        if self.extends_grid and self.n_curves == 1:
+            library = scan.banded.library
+            fine = grid.fine_grid(
+                library.constant(np.log(alphas)), curves(best.losses, scan.deciding)
+            )
+            alphas = np.union1d(alphas, np.exp(library.to_host(fine).astype(float)))
+            best = scan.one(best.shares[0], alphas)
+        return alphas, best
+
+    def _optima(self, best: Best) -> tuple[list[HostArray], list[float]]:
+        """The shares and the alpha of each curve's REML optimum, unless it has every band off."""
+        scan, total = self.scan, self.scan.traces.sum()
+        each = np.arange(self.n_curves)[:, None] == np.arange(len(self.varies))
+        each = each if scan.deciding is None else scan.banded.library.to_host(scan.deciding)[None]
+        found = []
+        for curve in track(range(self.n_curves), "optimum"):
+            targets = np.flatnonzero(each[curve] & self.varies)
+            if len(targets) and total and self.df > 0:
+                start = best.shares[curve] * total / (best.alpha[curve] or 1e-6 * total)
+                found.append(reml_optimum(scan.banded, self.df, scan.traces, targets, start))
+        found = [x for x in found if x.any()]
+        return [x / x.sum() for x in found], [total / x.sum() for x in found]
