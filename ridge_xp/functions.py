@@ -14,9 +14,11 @@ from .core.fitting.model import Problem
 from .core.fitting.solving import fit_model
 from .core.inference.design import analyse
 from .core.passes.limits import InsufficientMemoryError
+from .core.selection.bands.search import Bands, search_bands
 from .core.selection.base import Criterion
 from .core.selection.row_folds import RowFolds
 from .core.selection.search import search
+from .inputs.arguments.bands import default_cv, read_bands, read_n_candidates
 from .inputs.arguments.batch_splits import read_batch_cv
 from .inputs.arguments.bounds import cv_with_bounds
 from .inputs.arguments.options import (
@@ -43,6 +45,7 @@ from .inputs.rows.given import Given
 from .inputs.rows.placement import Backend
 from .inputs.streams.reading import NO_CV, Input, accumulator_of, read, rows_of
 from .inputs.values.array_like import ArrayLike, BatchesLike, Numbers
+from .inputs.values.parts import PartsLike
 from .results.fitted import Layout
 from .results.moments import Moments
 from .results.refits import refits
@@ -92,7 +95,7 @@ def fit(
     fit_intercept : bool
         Fit b₀, which is never penalised.
     penalty_factor : (n_features,), or a dict by column name
-        The f above. 0 leaves a column unpenalised.
+        The f above. 0 leaves a column unpenalised, and infinity leaves it out.
     prior_mean : float, (n_features,), (n_targets, n_features), or a dict by column name
         The m above, which the coefficients shrink towards. By default 0.
     bounds : (low, high), or a dict of such pairs by column name
@@ -157,6 +160,8 @@ def select(
     cv: CVLike | None = None,
     scoring: ScoringLike | None = None,
     alpha_per_target: bool = False,
+    bands: PartsLike | None = None,
+    n_candidates: int | None = None,
     keep_predictions: bool = False,
     **keywords: Unpack[Keywords],
 ) -> Selection:
@@ -174,6 +179,12 @@ def select(
         held-out rows, with all targets at once unless `alpha_per_target`.
     alpha_per_target : bool
         Choose for each target, instead of by the mean score over targets.
+    bands : (n_features,) labels, or a dict from each label to its columns
+        Choose a penalty for each band of columns. `cv` is then by default REML, or folds with
+        `groups`, `scoring` or `keep_predictions`.
+    n_candidates : int
+        How many sets of ratios between the bands' penalties to try; by default 32. REML goes on to
+        the exact optimum, unless more targets than this each have their own penalties.
     keep_predictions : bool
         Keep each row's held-out prediction at the chosen alpha, as `predictions`.
 
@@ -182,7 +193,14 @@ def select(
     options = read_keywords(keywords, "select")
     separately = flag(alpha_per_target, "alpha_per_target")
     how, cv = read_loss(scoring), cv_with_bounds(cv, options, isinstance(X, Moments | Iterator))
+    most, default = read_n_candidates(n_candidates, bands), None
+    if bands is not None:
+        default = default_cv(options.groups is not None, how, keep_predictions)
+        # Batches may hold groups, which only reading them shows.
+        cv = default if cv is None and default != "reml" else cv
     with _fitting(X, y, options, alphas, cv) as data:
+        if cv is None and (isinstance(data, Data) or "groups" not in data.keys):
+            cv = default
         grid = None if alphas is None else alpha_grid(alphas, library_of(rows_of(data)))[:, 0]
         problem = make_problem(data, options)
         criterion: Criterion
@@ -195,10 +213,19 @@ def select(
         else:
             criterion = read_batch_cv(cv, data, how)
         keep = read_keep_predictions(keep_predictions, criterion, problem.rows)
-        found, solver = search(problem, grid, criterion, separately, keep)
+        if bands is None:
+            found, solver = search(problem, grid, criterion, separately, keep)
+            best = _layout(data, problem, solver, False)
+        else:
+            parts = read_bands(bands, data.header, problem, criterion, separately)
+            wanted = Bands(parts.numbers, most)
+            found, solver, members = search_bands(
+                problem, grid, criterion, separately, keep, wanted
+            )
+            best = _layout(data, problem, solver, False)._replace(members=members, bands=parts)
         if grid is not None:
             _warn_at_edge(grid, found.model.alpha[0, :])
-        layout = SelectionLayout(_layout(data, problem, solver, False), criterion.label, separately)
+        layout = SelectionLayout(best, criterion.label, separately)
         selection = Selection(
             found._replace(model=with_missing_residuals(found.model, data)), layout
         )

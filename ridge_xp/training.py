@@ -7,9 +7,11 @@ from typing import Any
 
 from . import functions
 from ._backend import HostArray
+from .inputs.arguments.bands import read_bands, read_n_candidates
 from .inputs.arguments.batch_splits import read_batch_cv
 from .inputs.arguments.bounds import cv_with_bounds
 from .inputs.arguments.options import alpha_grid, check_choices, make_problem, per_target
+from .inputs.arguments.penalty import excludes_columns
 from .inputs.arguments.scoring import read_loss
 from .inputs.arguments.splits import read_keep_predictions
 from .inputs.formulas import Formula
@@ -95,6 +97,11 @@ class Training:
                 "the targets of this model are missing in different rows, so they share no moments "
                 "to return or to add to; fit all the rows at once, or each target by itself"
             )
+        if excludes_columns(model.penalty, self.header):
+            raise ValueError(
+                "this fit kept no moments of the columns whose penalty_factor is infinite; use "
+                "partial_fit from the first rows on, or ridge_xp.moments"
+            )
         ok = None if model.ok is None else model.ok[0, 0]
         return Moments._of(Accumulator((model.moments,), ok, self.header, result.fit_intercept))
 
@@ -149,12 +156,15 @@ def deferred(moments: Moments, options: dict[str, Any], shared: Options) -> Trai
     """A training whose solve waits. Whatever the solve would refuse is refused now."""
     source = moments._accumulator
     source.require_means(shared.fit_intercept)
-    make_problem(source, shared)
+    problem = make_problem(source, shared)
     if "alpha" in options:
         per_target(options["alpha"], "alpha", source)
     else:
         criterion = read_batch_cv(options["cv"], source, read_loss(options["scoring"]))
         read_keep_predictions(options["keep_predictions"], criterion, source)
+        read_n_candidates(options["n_candidates"], options["bands"])
+        if options["bands"] is not None:
+            read_bands(options["bands"], source.header, problem, criterion, False)
         if options["alphas"] is not None:
             alpha_grid(options["alphas"], source.library)
     return Training(None, moments, options)

@@ -161,6 +161,11 @@ class Selecting(Linear):
     alpha = alpha_
 
     @property
+    def band_alphas_(self) -> Array:
+        """(targets, bands): the penalty of each of `selection_.bands`."""
+        return self.selection_.band_alphas
+
+    @property
     def alphas_(self) -> Array:
         """The alphas that were tried."""
         return self.selection_.alphas

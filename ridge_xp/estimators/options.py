@@ -17,6 +17,7 @@ from ..inputs.arguments.splits import CVLike
 from ..inputs.formulas import Unseen
 from ..inputs.rows.placement import Backend
 from ..inputs.values.array_like import Numbers
+from ..inputs.values.parts import PartsLike
 from .base import declares_options
 
 IterativeSolver: TypeAlias = Literal["lbfgs", "lsqr", "sag", "saga", "sparse_cg"]
@@ -84,4 +85,6 @@ class SelectionOptions:
     alpha_per_target: bool = False
     store_cv_results: bool = False
     gcv_mode: Literal["auto", "svd", "eigen"] | None = None  # scikit-learn's; it has no effect.
+    bands: PartsLike | None = None
+    n_candidates: int | None = None
     keep_predictions: bool = False

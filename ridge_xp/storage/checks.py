@@ -211,6 +211,7 @@ def _rules(value: object, lengths: dict[str, int], group_sizes: list[int]) -> It
             yield all(_conforms(x, tuple[fields]) for x in value.roundings)  # type: ignore[valid-type]
         case Parts():
             yield len(value.codes) == p and set(value.codes) == set(range(len(value.labels)))
+            yield lengths.get("c", len(value.labels)) == len(value.labels)
         case Term():
             yield min(value.shape, default=0) >= 0 and prod(value.shape) == len(value.columns)
             yield all(0 <= axis < len(value.shape) for axes in value.sum_to_zero for axis in axes)

@@ -64,6 +64,8 @@ class Encoder:
             return "splitter", self([kind.__name__, arguments])
         if kind is range:
             return "range", [value.start, value.stop, value.step]
+        if kind is slice:
+            return "slice", self([value.start, value.stop, value.step])
         if isinstance(value, tuple):
             return "tuple", self(list(value))
         if hasattr(value, "keys"):
@@ -143,6 +145,7 @@ _OTHERS: dict[str, Callable[[Any], object]] = {
     "dict": dict,
     "labels": lambda labels: np.fromiter(labels, object),
     "range": lambda ends: range(*ends),
+    "slice": lambda ends: slice(*ends),
     "splitter": _splitter,
     "tuple": tuple,
     "withheld": Withheld,

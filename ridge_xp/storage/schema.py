@@ -5,8 +5,8 @@ an attribute changes one line here and no file. A field that a file lacks takes 
 
 A shape may start with `int`, `bool` or `label`, and is otherwise of floats. Its letters are a
 alphas, k targets, p features, q = 1 + p, m rows of the Gram factor, r directions, s spanning rows,
-e fixed effects, g grid points, l landmarks and b problems. `a|1` may also be 1, `_` is any length,
-and `or` joins shapes. An array with no shape given is one number. Each field must match its
+c bands, e fixed effects, g grid points, l landmarks and b problems. `a|1` may also be 1, `_` is any
+length, and `or` joins shapes. An array with no shape given is one number. Each field must match its
 annotation.
 """
 
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from .._backend import Array
 from ..core.covariance.base import Meat, Sandwich
 from ..core.effects.levels import AbsorbedSet
+from ..core.factorization.likelihood import BandPenalties
 from ..core.fitting.model import Model
 from ..core.kernel_ridge.columns import Kernel
 from ..core.kernel_ridge.fitting import KernelModel
@@ -112,6 +113,13 @@ SCHEMA: dict[type, Entry] = {
         losses="losses: g _ k",
         model="model",
         predictions="predictions: _ k",
+        bands="bands",
+    ),
+    BandPenalties: Entry(
+        "band_penalties",
+        alphas="alphas: k c",
+        noise="noise: k",
+        mean_eigenvalues="mean_eigenvalues: c",
     ),
     KernelResult: Entry("kernel_result", state="_state", layout="_layout"),
     KernelState: Entry("kernel_state", model="model", scores="scores"),

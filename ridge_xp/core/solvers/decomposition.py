@@ -39,9 +39,7 @@ def _nearly_square(moments: FactoredMoments) -> bool:
 def _decompose(moments: FactoredMoments, penalty: Penalty, kernel: Array | None) -> Spectrum:
     library, R = library_of(moments), moments.gram_factor
     variance = penalty.prior_variance(moments)
-    free = None
-    if penalty.free is not None:
-        free = svd.from_matrix(*_free_columns(moments, variance, penalty.free))
+    free = free_directions(moments, penalty)
     free_left = None if free is None else free.left
     if kernel is None:
         kernel = row_kernel(moments, penalty, free_left)
@@ -62,6 +60,13 @@ def _decompose(moments: FactoredMoments, penalty: Penalty, kernel: Array | None)
     )
     spectrum = assemble(moments, rest, free, penalty.free)
     return spectrum._replace(basis=spectrum.basis._replace(span=rest.span))
+
+
+def free_directions(moments: FactoredMoments, penalty: Penalty) -> svd.ScaledSVD | None:
+    """The SVD of the unpenalised columns, if there may be any."""
+    if penalty.free is None:
+        return None
+    return svd.from_matrix(*_free_columns(moments, penalty.prior_variance(moments), penalty.free))
 
 
 def row_kernel(

@@ -237,10 +237,13 @@ def require_finite(array: Array, name: str, columns: tuple[str, ...] | None = No
     raise ValueError(f"{name} contains {what} at {where}; drop or fill such rows first")
 
 
-def parameter(value: Any, name: str, library: Library, signed: bool = False) -> Array:
+def parameter(
+    value: Any, name: str, library: Library, signed: bool = False, infinite: bool = False
+) -> Array:
     """A small numeric option as the model's own copy: finite and, unless `signed`, not negative.
 
     It may come from any library. A traced value cannot be read, so a bad one becomes NaN.
+    One that can be read may also be `infinite`.
     """
     if type(value) in (float, int) and 0 <= value < 1e300:
         return library.constant(float(value))
@@ -257,11 +260,11 @@ def parameter(value: Any, name: str, library: Library, signed: bool = False) -> 
         with own.on_device():
             array = own.promote(array)  # NumPy cannot receive bfloat16.
     values = np.array(own.to_host(array), dtype=np.float64)
-    good = np.isfinite(values) & (signed or values >= 0)
+    good = (infinite or np.isfinite(values)) & (signed or values >= 0)
     if not good.all():
         bad = values[~good].flat[0]
         place = "is" if values.ndim == 0 else "contains"
-        rule = "finite" if signed else "finite and not negative"
+        rule = "finite" if signed else "0 or more" if infinite else "finite and not negative"
         raise ValueError(f"{name} {place} {'NaN' if np.isnan(bad) else bad}; it must be {rule}")
     if not own.is_differentiated(array):
         return library.constant(values)
