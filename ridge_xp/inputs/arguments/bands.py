@@ -42,6 +42,16 @@ def read_bands(
                 "the whole term in one band, or choose a coding such as "
                 "C(column, contr.treatment(baseline))"
             )
+    if problem.penalty.bounds is not None:
+        raise ValueError(
+            "bands cannot be chosen under bounds or positive=True; choose them without, and then "
+            "pass band_alphas to a bounded fit as penalty_factor"
+        )
+    if problem.penalty.mean is not None:
+        raise ValueError(
+            "bands cannot be chosen with a prior_mean; subtract X @ prior_mean from y, and add "
+            "prior_mean to the coefficients afterwards"
+        )
     if isinstance(criterion, Refits):
         raise ValueError(
             "bands cannot be chosen by a scoring function of the model, which would take a refit "

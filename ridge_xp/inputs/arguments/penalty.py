@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import NUMPY, Array, Indices, Library, find_library
+from ..._backend import NUMPY, Array, Indices, Library, find_library, library_of
 from ...core.structures.penalty import Penalty
 from ..values.arrays import parameter
 from ..values.frames import Table
@@ -79,3 +79,17 @@ def _equal_by_level(
             "such as C(column, contr.treatment(baseline)), whose columns may each have their own"
         )
     return xp.where(unequal, xp.nan, factor)
+
+
+def require_zero_within_bounds(penalty: Penalty, header: Header) -> None:
+    """An excluded column has a coefficient of 0, which its bounds must allow."""
+    if not (penalty.bounds and excludes_columns(penalty, header)):
+        return
+    assert penalty.sum_to_zero is not None
+    library, (low, high) = library_of(penalty.sum_to_zero), penalty.bounds
+    barred = (penalty.sum_to_zero[-1, :] > 0) & ((low > 0) | (high < 0))
+    for j in np.flatnonzero(library.to_host(barred)).tolist():
+        raise ValueError(
+            f"penalty_factor is infinite for column {header.names[j] if header.names else j!r}, "
+            "which makes its coefficient 0, but its bounds do not allow 0; change either"
+        )

@@ -214,6 +214,33 @@ def test_sources_and_units_agree(p, cv):
     np.testing.assert_allclose(rx.select(scaled, Y, **options).best.predict(scaled), expected)
 
 
+@pytest.mark.parametrize("cv", ["reml", "loo", 4])
+def test_fixed_effects_are_unpenalised_dummies(cv):
+    (X, Y, bands), firm = sample(48, 9, SIZES), np.arange(48) % 6
+    Y, dummies = Y + firm[:, None], np.c_[X, np.eye(6)[firm][:, 1:]]
+    options = {"alphas": [0.1, 3, 99], "cv": cv, "alpha_per_target": True, "n_candidates": 4}
+    options |= {"cov_type": "HC1", "keep_predictions": cv != "reml"}
+    found = rx.select(X, Y, bands=bands, absorb=firm, **options)
+    factor = np.arange(14) < 9
+    expected = rx.select(dummies, Y, bands=[*bands, *[0] * 5], penalty_factor=1 * factor, **options)
+    np.testing.assert_allclose(found.band_alphas, expected.band_alphas)
+    np.testing.assert_allclose(found.best.residuals, expected.best.residuals)
+    np.testing.assert_allclose(found.best.p_values(), expected.best.p_values()[:, :9])
+    predicted = found.best.target(2).predict(X, absorb=firm)
+    np.testing.assert_allclose(predicted, expected.best.predict(dummies)[:, 2])
+    if cv != "reml":
+        np.testing.assert_allclose(found.predictions, expected.predictions)
+
+
+def test_a_classifier_takes_bands():
+    X, Y, bands = sample(200, 12, [(1, 0, 0)])
+    labels = np.where(Y[:, 0] > np.median(Y), "high", "low")
+    model = rx.RidgeClassifierCV(bands=bands).fit(X, labels)
+    expected = rx.select(X, np.where(labels == "low", 1, -1), bands=bands).band_alphas
+    np.testing.assert_allclose(model.band_alphas_.ravel(), expected)
+    assert model.set_params(scoring="accuracy", n_candidates=3).fit(X, labels).best_score_ > 0.75
+
+
 def test_default_criterion():
     X, Y, bands = sample(30, 6)
     groups, options = np.arange(30) // 10, {"bands": bands, "n_candidates": 2}
@@ -264,6 +291,8 @@ def test_refusals():
         ({"bands": bands, "n_candidates": 0}, "n_candidates is 0"),
         ({"bands": bands, "cv": "reml", "groups": np.arange(20) % 4}, "holds nothing out"),
         ({"bands": bands, "scoring": lambda model, X, y: 0.0}, "function of the model"),
+        ({"bands": bands, "bounds": (0, None)}, "cannot be chosen under bounds"),
+        ({"bands": bands, "prior_mean": 1}, "cannot be chosen with a prior_mean"),
     ]:
         with pytest.raises(ValueError, match=message):
             rx.select(X, Y, **options)
@@ -314,3 +343,16 @@ def test_excluded_columns_have_no_moments():
     np.testing.assert_allclose(model.coef_[0], solve(X, Y[:, 0], [0, np.inf, 0])[1:])
     with pytest.raises(ValueError, match="kept no moments"):
         model.partial_fit(X, Y)
+    with pytest.raises(ValueError, match="penalty_factor is infinite"):
+        rx.rolling(X, Y, penalty_factor=[1, np.inf, 1])
+
+
+def test_excluded_columns_under_bounds():
+    X, Y, _ = sample(20, 3)
+    factor = [1, np.inf, 1]
+    found = rx.fit(X, Y, penalty_factor=factor, bounds=(0, 0.5), prior_mean=0.2)
+    expected = rx.fit(X[:, ::2], Y, bounds=(0, 0.5), prior_mean=0.2)
+    np.testing.assert_allclose(found.predict(X), expected.predict(X[:, ::2]))
+    assert "No test of x1: held at 0" in rx.fit(X, Y[:, 0], penalty_factor=factor).summary()
+    with pytest.raises(ValueError, match="infinite for column 1"):
+        rx.fit(X, Y, penalty_factor=factor, bounds=(0.1, 0.5))

@@ -7,8 +7,10 @@ import numpy as np
 
 from ...._backend import Array, HostArray
 from ...accuracy import smallest_trusted
+from ...effects.within import Within
 from ...factorization.likelihood import BandPenalties
 from ...factorization.points import training_residuals
+from ...fitting.absorbing import with_effects
 from ...fitting.groups import Members, join, joined, members_of
 from ...fitting.model import Model, Solver
 from ...fitting.solving import solve_prepared
@@ -37,6 +39,8 @@ def fit_groups(
     if rows and problem.keep_residuals:
         residuals = training_residuals(rows, banded.moments, model.coef, problem.dtype)
         model = model._replace(residuals=residuals)
+    if problem.within is not None:
+        model = _with_effects(model, problem.within, members)
     predicted = None
     if keep_predictions:
         parts = [_predictions(scan, scales[own[0]], model.alpha, own) for own in members]
@@ -57,6 +61,15 @@ def fit_groups(
     )
 
 
+def _with_effects(model: Model, within: Within, members: Members) -> Model:
+    """The effects of all targets are found together, and each group then takes its own."""
+    model, groups = with_effects(model, within), []
+    for group, own in zip(model.groups, members, strict=False):
+        part = model.targets(within.rows.library.asarray(own))
+        groups.append(group._replace(moments=part.moments, effects=part.effects))
+    return model._replace(groups=tuple(groups))
+
+
 def _penalty_factors(scan: Scan, scales: HostArray, alpha: float) -> HostArray:
     """`1 / w`. A band that is off gets a factor at which its filter factors are rounding errors.
 
@@ -73,7 +86,7 @@ def _fit(
     """The model of the targets `own`, given one alpha for all targets or one for each."""
     banded, library = scan.banded, scan.banded.library
     problem, prepared, numbers = (
-        banded.problem._replace(keep_residuals=False),
+        banded.problem._replace(keep_residuals=False, within=None),
         banded.prepared,
         library.asarray(own),
     )

@@ -11,6 +11,7 @@ from ...fitting.groups import Members
 from ...fitting.model import Problem, Solver
 from ...fitting.solving import with_enough_precision
 from .. import grid
+from ..absorbed import for_effects
 from ..base import Criterion
 from ..criteria import REML
 from ..search import NO_SCORE, Search, curves, require_room
@@ -39,7 +40,8 @@ def search_bands(
     bands: Bands,
 ) -> tuple[Search, Solver, Members]:
     """As `search`, and the targets of each group that shares a candidate."""
-    library, by_row = problem.rows.library, problem.covariance.needs_rows or criterion.holds_out
+    library, criterion = problem.rows.library, for_effects(criterion, problem)
+    by_row = problem.covariance.needs_rows or criterion.holds_out
     inputs = (problem.rows.indexable, problem.penalty, problem.sigma2, alphas)
     _require_values(library, inputs)
     require_room(problem, alphas, criterion)
