@@ -99,15 +99,24 @@ def null_effects(fit: Inference, contrasts: Array, vectors: Array) -> Array:
 
 def inestimable_parameters(fit: Inference, with_prior: bool) -> Array | None:
     """(1 + p,), or None if it is known that there are none."""
-    library, xp = fit.library, fit.library.xp
+    library, xp, excluded = fit.library, fit.library.xp, excluded_parameters(fit)
     if library.known(fit.is_singular()) is False:
-        return None
+        return excluded
     vectors = untestable_vectors(fit, with_prior)
     intercept = library.promote(library.arange(1 + vectors.shape[1]) == 0)[None, :]
     slopes = xp.any(vectors != 0, axis=0)
     if with_prior and fit.model.penalty.free is not None:
         slopes = slopes | wide_support.absorbed_columns(fit, tolerance(vectors))
-    return xp.concat([xp.any(null_effects(fit, intercept, vectors) != 0, axis=1), slopes])
+    found = xp.concat([xp.any(null_effects(fit, intercept, vectors) != 0, axis=1), slopes])
+    return found if excluded is None else found | excluded
+
+
+def excluded_parameters(fit: Inference) -> Array | None:
+    """(1 + p,): those that the constraints hold at 0. It is None without constraints."""
+    library, penalty = fit.library, fit.model.penalty
+    if penalty.sum_to_zero is None:
+        return None
+    return library.xp.concat([library.zeros(1) > 0, penalty.freedom(fit.moments()) == 0])
 
 
 def inestimable_points(fit: Inference, rows: Rows, with_prior: bool) -> Array | None:

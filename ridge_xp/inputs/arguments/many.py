@@ -17,7 +17,7 @@ from ..values.integers import require_harmless_rounding
 from ..values.labels import label_codes
 from ..values.tracing import require_no_truncation, to_library, tracing_library
 from .options import choice, per_target
-from .penalty import read_penalty
+from .penalty import excludes_columns, read_penalty
 
 
 class Task(NamedTuple):
@@ -128,7 +128,10 @@ def read_tasks(
     rows, library = data.rows, data.rows.library
     xp, k = library.xp, rows.n_targets
     alphas = per_target(alpha, "alpha", data)
-    factor = read_penalty(penalty_factor, library, rows.n_features, data.header).factor
+    penalty = read_penalty(penalty_factor, library, rows.n_features, data.header)
+    if excludes_columns(penalty, data.header):
+        raise ValueError("penalty_factor is infinite for some columns; drop those from X instead")
+    factor = penalty.factor
     if rows.weight is not None:
         weight = library.promote(rows.weight)
         # A traced weight cannot be refused, so a bad one gives NaN.

@@ -18,7 +18,7 @@ from ..values.names import by_name, is_series, labels_of, target_axis
 from .absorb import with_absorbed
 from .bounds import BoundsLike, read_bounds, read_prior_mean
 from .covariances import COVARIANCES, CovType, refuse_unused_arguments
-from .penalty import read_penalty
+from .penalty import read_penalty, require_zero_within_bounds
 
 SOLVERS = get_args(Solver)
 MOST_RESIDUAL_TARGETS = 16
@@ -168,6 +168,7 @@ def make_problem(data: Input, options: Options, path_length: int | None = None) 
             mean=read_prior_mean(options.prior_mean, penalty, library, p, k, data.header),
             bounds=read_bounds(options.bounds, library, p, data.header),
         )
+        require_zero_within_bounds(penalty, data.header)
     sigma2 = None if options.sigma2 is None else per_target(options.sigma2, "sigma2", data)
     fits, cure = f"{n_alphas * k:,} alphas and targets", "fit fewer alphas or targets at a time"
     require_memory(n_alphas * k * p, rows, f"keeping {p:,} coefficients for {fits}", cure)

@@ -135,6 +135,7 @@ def untested(
     constant = result._library.xp.concat([fit.moments().intercept[None], fit.moments().norms]) == 0
     absorbed = result._layout.absorbed
     for mask, reason in (
+        (support.excluded_parameters(fit), "held at 0"),
         (constant, "absorbed by the fixed effects" if absorbed else "the column is constant"),
         (
             support.inestimable_parameters(fit, tests.method.with_prior),
