@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, Self
 from .._backend import Array, library_of
 from ..core.moments.merging import MergeStack
 from ..inputs.streams.accumulator import Accumulator
+from ..inputs.values.array_like import ArrayLike
 from ..inputs.values.header import Header
 from .record import Record, moved
 
@@ -18,7 +19,7 @@ class Moments(Record):
     """All that a fit needs of some rows, in a size that does not grow with their number.
 
     Made by `moments`. `a + b` and `sum` merge them, and `fit`, `path` and `select` take one in
-    place of X and y.
+    place of X and y. `0.99 * moments` scales the weights, to forget old rows.
     """
 
     _state: tuple[MergeStack, Array | None]
@@ -42,6 +43,15 @@ class Moments(Record):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     __radd__ = __add__
+
+    def __mul__(self, factor: float | ArrayLike) -> Self:
+        if isinstance(factor, Moments):
+            return NotImplemented
+        same = type(factor) in (int, float) and factor == 1
+        return self if same else self._of(self._accumulator.times(factor))
+
+    __rmul__ = __mul__
+    __array_ufunc__ = None  # A NumPy number then leaves the product to this class.
 
     @property
     def n_samples(self) -> Any:

@@ -215,6 +215,31 @@ def test_selection_defaults_to_five_folds_with_any_scorer():
         np.testing.assert_allclose(found.scores, model.cv_scores_[::40])
 
 
+@pytest.mark.parametrize("cov_type", ["classic", "HC3", "cluster"])
+@pytest.mark.parametrize("option", ["bounds", "prior_mean"])
+def test_fixed_effects_are_unbounded_dummies(cov_type, option):
+    X, Y, w = sample()
+    labels, rest = np.arange(60) % 4, np.ones(4)
+    shared = {"sample_weight": w, "cov_type": cov_type, "alphas": [0.1, 30], "cv": 3}
+    shared |= {"clusters": np.arange(60) % 7} if cov_type == "cluster" else {}
+    own, padded = {
+        "bounds": (BOX, (np.r_[LOW, -np.inf * rest], np.r_[HIGH, np.inf * rest])),
+        "prior_mean": (X[0], np.r_[X[0], rest]),
+    }[option]
+    found = rx.select(X, Y, absorb=labels, keep_predictions=True, **shared, **{option: own})
+    shared |= {"fit_intercept": False, "penalty_factor": np.arange(10) < 6, option: padded}
+    dummies = rx.select(np.c_[X, np.eye(4)[labels]], Y, keep_predictions=True, **shared)
+    for actual, expected in (
+        (found.fold_scores, dummies.fold_scores),
+        (found.predictions, dummies.predictions),
+        (found.best.predict(X, absorb=labels), Y - dummies.best.residuals),
+        (found.best.standard_errors(), dummies.best.standard_errors()[:, :6]),
+        (found.best.p_values(), dummies.best.p_values()[:, :6]),
+        (found.best.edf, dummies.best.edf),
+    ):
+        np.testing.assert_allclose(actual, expected, rtol=1e-3 if cov_type == "cluster" else 1e-8)
+
+
 def test_names_terms_cloning_and_files():
     from sklearn.base import clone
 
@@ -277,8 +302,8 @@ def test_what_bounds_rule_out():
         rx.select(rx.moments(X, Y), bounds=BOX)
     with pytest.raises(ValueError, match="no closed form"):
         rx.fit(X, Y, bounds=BOX).bias(np.ones(6))
-    with pytest.raises(ValueError, match="cannot solve this accurately"):
-        rx.fit(np.hstack([X, X]), Y, 0.0, bounds=(0, 1), solver="cholesky")
+    with pytest.raises(MemoryError, match="or no bounds"):
+        rx.fit(sparse.eye_array(10**6, format="csr"), np.ones(10**6), bounds=(0, 1))
 
 
 def total(X, y, alpha, mean, **options):

@@ -12,7 +12,7 @@ import numpy as np
 from ..._backend import Array, library_of, track
 from ..accuracy import safe_divisor
 from ..factorization.factorization import Factorization
-from ..passes import limits
+from ..passes.limits import require_memory
 from ..solvers import pivoting
 from ..structures.moments import FactoredMoments
 from ..structures.penalty import Bounds, Penalty
@@ -27,6 +27,11 @@ MOST_STALLS = 4
 """Rounds in which the objective does not fall, after which what is left is rounding error."""
 
 
+def require_room(size: int, like: object) -> None:
+    what = f"a fit within bounds, which factors {size:,} by {size:,} matrices,"
+    require_memory(9 * size**2, like, what, "use fewer columns, or no bounds")
+
+
 def solve_bounded(
     moments: FactoredMoments, penalty: Penalty, alpha: Array, solver: Solver = "auto"
 ) -> tuple[Array, Array | None, Solver]:
@@ -34,19 +39,14 @@ def solve_bounded(
     library, (m, p), k = library_of(moments), moments.gram_factor.shape, moments.n_targets
     xp, a = library.xp, alpha.shape[0]
     traced = library.is_traced((moments, penalty, alpha))
-    only, coef, solved = traced or solver == "cholesky", None, np.zeros((a, k), bool)
-    if only or (solver == "auto" and p <= max(2 * m, FEW_COLUMNS)):
-        limits.require_factorable(p, moments)
-        coef, flags = pivoting.solve(moments, penalty, alpha, 100 + 20 * p if only else FEW_STEPS)
+    coef, solved = None, np.zeros((a, k), bool)
+    if traced or (solver != "svd" and p <= max(2 * m, FEW_COLUMNS)):
+        require_room(p, moments)
+        coef, flags = pivoting.solve(moments, penalty, alpha, 100 + 20 * p if traced else FEW_STEPS)
         if traced:
-            return xp.where(flags[..., None], coef, xp.nan), xp.all(flags), "cholesky"
+            return xp.where(flags[..., None], coef, xp.nan), xp.any(flags), "cholesky"
         if (solved := library.to_host(flags)).all():
             return coef, None, "cholesky"
-        if only:
-            raise ValueError(
-                "solver='cholesky' cannot solve this accurately: columns are nearly collinear and "
-                "alpha is too small to make up for it; use solver='auto' or a larger alpha"
-            )
 
     alpha = xp.broadcast_to(alpha, (a, k))
     descending, fits = np.argsort(-library.to_host(library.stop_gradient(alpha)), axis=0), {}
@@ -131,8 +131,9 @@ class _Fit(NamedTuple):
         shrinkage = point.side * (self.deviation(point.coef)[1] - ((dual @ U.T) @ R)[0, :])
         noise = library.eps(rhs.dtype) * self.moments.norms * xp.linalg.vector_norm(rhs)
         spanned = (xp.abs(fit) <= 1e5 * noise) & (shrinkage > 0)
-        mask: Array = (fit + alpha * shrinkage > 1e-3 * noise) | spanned
-        return mask & (self.bounds.low < self.bounds.high)
+        movable = self.bounds.low < self.bounds.high
+        mask: Array = ((fit + alpha * shrinkage > 1e-3 * noise) | spanned) & movable
+        return mask
 
     def merit(self, point: _Point) -> tuple[float, float]:
         """The part of the objective that depends on b, and `(b − b⁰)'F(b − b⁰)`."""

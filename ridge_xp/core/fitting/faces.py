@@ -119,7 +119,8 @@ class _Transformed(Batches):
         return self.source.reduce(partial(_on_part, self.transform, function), merge)
 
     def fold(self, step: Callable[[T | None, Part], T]) -> T:
-        return self.source.fold(partial(_on_part, self.transform, step))
+        last: T = self.source.fold(partial(_on_part, self.transform, step))
+        return last
 
 
 def _on_part(transform: Callable[[Rows], Rows], function: Callable[..., T], *args: object) -> T:

@@ -19,7 +19,7 @@ from ..passes.rows import Rows
 from ..solvers import cholesky, iterative, mixed_precision
 from ..solvers.decomposition import decompose, row_kernel
 from .absorbing import with_effects
-from .bounds import solve_bounded
+from .bounds import require_room, solve_bounded
 from .faces import with_faces
 from .model import Model, Prepared, Problem, Solver
 
@@ -95,6 +95,7 @@ def _steps_before_factoring(problem: Problem, rows: Rows, single: bool) -> int:
     if problem.solver != "auto" or not single or not isinstance(rows.X, Sparse):
         return 0
     if problem.penalty.bounds is not None:
+        require_room(min(rows.X.shape), rows)
         return 0
     size, length = sorted(rows.X.shape)
     if not limits.can_factor(size, rows):

@@ -18,6 +18,7 @@ from ..moments.reduction import compact
 from ..passes.rows import Rows
 from ..structures.agreement import r_squared
 from ..structures.moments import FactoredMoments
+from . import decay
 from .variances import CoordinateCovariance, PosteriorCovariance, SamplingCovariance, variances
 
 T = TypeVar("T")
@@ -83,7 +84,12 @@ class Inference:
 
     @remembered
     def statistics(self) -> Statistics:
-        return self.factorization().statistics(self.model.alpha)
+        return decay.statistics(self.factorization(), self.model.alpha)
+
+    @property
+    def is_classic(self) -> bool:
+        """Whether the middle of the sandwich is σ²G."""
+        return self.model.sandwich is None and self.model.moments.decay is None
 
     def r_squared(self) -> Array:
         """(a, k). It needs no decomposition of its own."""
@@ -220,9 +226,7 @@ class Inference:
         """(n or 1, 1, 1): each point's weight, which is by default the mean training weight."""
         library, moments = self.library, self.model.moments
         weight = (
-            (moments.weight / library.promote(moments.n))[None]
-            if rows.weight is None
-            else rows.weight
+            (moments.weight / moments.decays().total)[None] if rows.weight is None else rows.weight
         )
         return library.cast(weight, dtype)[:, None, None]
 

@@ -11,7 +11,7 @@ from ..._backend import Array, compiled, library_of, load
 from ..accuracy import safe_sqrt
 from ..passes import limits
 from ..passes.centring import Centre
-from ..structures.moments import FactoredMoments
+from ..structures.moments import Decay, FactoredMoments
 from .reduction import compact
 
 MergeStack: TypeAlias = tuple[FactoredMoments, ...]
@@ -38,7 +38,31 @@ def merge(a: FactoredMoments, b: FactoredMoments, intercept: bool) -> FactoredMo
     rows, p = a.gram_factor.shape[0] + b.gram_factor.shape[0], a.n_features
     what = f"merging batches of {p:,} columns"
     limits.require_memory(4 * rows * p, a, what, "use fewer columns, or one sparse matrix")
-    return _compressed(_stacked(_dense(a), _dense(b), intercept))
+    decay = None
+    if a.decay or b.decay:
+        x, y = a.decays(), b.decays()
+        squared = merge(x.squared, y.squared, intercept)
+        decay = Decay(squared, x.total + y.total, x.squares + y.squares)
+    return _compressed(_stacked(_dense(a), _dense(b), intercept))._replace(decay=decay)
+
+
+def decayed(moments: FactoredMoments, factor: Array) -> FactoredMoments:
+    """With every row's decay, and so its weight, multiplied by a positive `factor`."""
+    return _decayed(_dense(compact(moments)), factor)
+
+
+@compiled
+def _decayed(moments: FactoredMoments, factor: Array) -> FactoredMoments:
+    library, (squared, total, squares) = library_of(factor), moments.decays()
+
+    def scaled(own: FactoredMoments, root: Array) -> FactoredMoments:
+        roots = {name: getattr(own, name) * root for name in ("gram_factor", "rhs", "norms")}
+        sums = {name: getattr(own, name) * root**2 for name in ("rss", "weight", "tss")}
+        d_xty = None if own.d_xty is None else own.d_xty * root**2
+        return own._replace(**roots, **sums, d_xty=d_xty)
+
+    decay = Decay(scaled(squared, factor), total * factor, squares * factor**2)
+    return scaled(moments, library.xp.sqrt(factor))._replace(decay=decay)
 
 
 def _dense(moments: FactoredMoments) -> FactoredMoments:
@@ -100,7 +124,8 @@ def _by_qr(moments: FactoredMoments) -> FactoredMoments:
 
 def through_origin(moments: FactoredMoments) -> FactoredMoments:
     """Centred moments as a model with no intercept needs them: with a row `√w · mean` added."""
-    return _compressed(_uncentred(_dense(moments)))
+    decay = moments.decay and moments.decay.apply(through_origin)
+    return _compressed(_uncentred(_dense(moments)))._replace(decay=decay)
 
 
 @compiled

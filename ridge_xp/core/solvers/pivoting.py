@@ -49,17 +49,18 @@ def solve(
     xp, factor, xty = library.xp, load(moments.gram_factor), moments.xty.T
     gram = factor.T @ factor
     conditioning = _conditioning(*library.stop_gradient((gram, penalty, xp.min(alpha))))
-    sides: dict[int, Array] = {}
+    sides, bounds = dict[int, Array](), penalty.bounds
+    assert bounds is not None
 
     def one_tile(alpha: Array, targets: slice) -> tuple[Array, Array]:
         own = penalty.targets(targets)
         systems = _systems(gram, xty[targets, :], own, alpha, *conditioning)
         # The solution at the last alpha is a good guess at the next.
         start = sides.get(targets.start, library.zeros(p))
-        end = _pivot(library.stop_gradient(systems), own.bounds, start, steps)
+        end = _pivot(library.stop_gradient(systems), bounds, start, steps)
         sides[targets.start], coef = end.side[-1, ...], end.coef
         if library.is_differentiated(systems):
-            coef = _held_at(systems, own.bounds, end.side)
+            coef = _held_at(systems, bounds, end.side)
         coef = xp.reshape(penalty.constrain(xp.reshape(coef, (-1, p))), coef.shape)
         return coef, (end.violations == 0) & systems.trusted
 

@@ -1,16 +1,16 @@
 """The moments of the rows so far, and the checks before more are added."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._backend import Array, DType, library_of
 from ...core.accuracy import OutOfRangeError, both_ok
 from ...core.autodiff.zeros import undefined_moments
 from ...core.moments.batches import Batches
-from ...core.moments.merging import MergeStack, merge_all, push, through_origin
+from ...core.moments.merging import MergeStack, decayed, merge_all, push, through_origin
 from ...core.moments.reduction import compact, promoted, reduce_rows
 from ...core.structures.moments import FactoredMoments, Reduction
 from ..rows.data import Data, explain_out_of_range, require_targets
-from ..values.arrays import differing_places
+from ..values.arrays import differing_places, parameter
 from ..values.header import Header
 from ..values.integers import merge_roundings, require_harmless_rounding
 from ..values.names import target_axis
@@ -52,6 +52,10 @@ class Accumulator(Batches):
             ok = library.asarray(True) if ok is None else ok
         return cls((moments,), ok, data.header)
 
+    @property
+    def is_scaled(self) -> bool:
+        return any(x.decay for x in self.stack)
+
     def require_means(self, intercept: bool) -> None:
         if intercept and not self.centred:
             raise ValueError(
@@ -67,6 +71,26 @@ class Accumulator(Batches):
     def reduction(self, intercept: bool) -> Reduction:
         require_harmless_rounding(self.header.roundings)
         return Reduction(self.moments(intercept), None, self.ok)
+
+    def times(self, value: object) -> "Accumulator":
+        """With the weight of every row scaled by a number that is above 0 and at most 1."""
+        library, factor = self.library, parameter(value, "the factor on moments", self.library)
+        with library.scope():
+            valid = (factor > 0) & (factor <= 1)
+            if factor.ndim != 0 or library.known(valid) is False:
+                raise ValueError(
+                    f"moments are multiplied by {value}, but that forgets old rows, so it takes "
+                    "one number above 0 and at most 1; to weight rows, pass sample_weight"
+                )
+            ok = both_ok(self.ok, valid) if library.is_traced(valid) else self.ok
+            stack = tuple(decayed(x, factor) for x in self.stack)
+            least = float(library.xp.finfo(library.max_float).smallest_normal) ** 0.5
+            if library.known(sum(x.decays().squares for x in stack) < least):
+                raise ValueError(
+                    "these moments have been scaled down until no row is left; add new rows "
+                    "between the scalings, or start again"
+                )
+        return replace(self, stack=stack, ok=ok)
 
     def plus(self, other: "Accumulator") -> "Accumulator":
         header, stack = _joint_header(self, other), other.stack

@@ -28,12 +28,12 @@ class Auto(Method):
         return _for_wide_data(fit) if fit.is_wide() else DEBIASED
 
     def require_support(self, fit: Inference) -> None:
-        if fit.model.sandwich is not None and fit.library.known(fit.is_wide()):
+        if not fit.is_classic and fit.library.known(fit.is_wide()):
             _for_wide_data(fit).require_support(fit)
 
     def _choose(self, fit: Inference, wide: Array, other: Method, make: Callable[[Method], T]) -> T:
         """`other` cannot honour a robust covariance. Debiased tests of wide data are then NaN."""
-        if fit.model.sandwich is not None:
+        if not fit.is_classic:
             return make(DEBIASED)
         return fit.library.cond(wide, lambda: make(other), lambda: make(DEBIASED))
 

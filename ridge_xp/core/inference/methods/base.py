@@ -33,6 +33,12 @@ class Method(ABC):
 
     def require_support(self, fit: Inference) -> None:
         """Raise `UnsupportedError` for a fit that this method cannot test."""
+        if fit.model.moments.decay is not None and not self.uses_covariance:
+            raise UnsupportedError(
+                f"method={self.name!r}, like all those for wide data, reads weights as precisions, "
+                "which those of scaled moments are not; use more rows than columns and "
+                "method='debiased'"
+            )
         if fit.model.sandwich is not None and not self.uses_covariance:
             raise UnsupportedError(
                 f"method={self.name!r}, like all those for wide data, assumes independent errors "

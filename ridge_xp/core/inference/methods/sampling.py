@@ -3,7 +3,7 @@
 from ...._backend import Array
 from ...covariance.base import Meat
 from ...factorization.factorization import Statistics
-from .. import support, wald
+from .. import decay, support, wald
 from ..fitted import Inference
 from ..variances import SamplingCovariance
 from ..wald import Hypotheses, JointTest
@@ -23,6 +23,9 @@ def _sampling(
         if sigma2 is None and df.ndim == 0:
             # Whatever is known of the old errors, a new one's variance is estimated.
             observation_df = xp.where(xp.isinf(df), statistics.mse_df, df)
+    if fit.model.moments.decay is not None:
+        factor = decay.squared_factor(fit.factorization())
+        meat = Meat((factor.T @ factor)[None, None, ...]).scaled(noise)
     covariance = SamplingCovariance(fit.factorization().filter(alpha), noise, meat)
     return Distribution(coef, covariance, df, observation_df)
 
@@ -76,7 +79,9 @@ class Debiased(Textbook):
             fit.model.sandwich,
         )
         meat = None if sandwich is None else sandwich.least_squares
-        return _sampling(fit, zero, factorization.solve(zero), factorization.statistics(zero), meat)
+        return _sampling(
+            fit, zero, factorization.solve(zero), decay.statistics(factorization, zero), meat
+        )
 
     def _unit_variances(self, fit: Inference) -> Array:
         return fit.unit_variances()
