@@ -7,7 +7,7 @@ from importlib import import_module
 from .cases import Case, Report, run
 
 GROUPS = ("fit", "inference", "selection", "jax", "large", "frames", "sweep", "growth")
-GROUPS += ("classifiers",)
+GROUPS += ("classifiers", "bounds")
 GROUPS += ("kernels",)
 
 

@@ -43,6 +43,7 @@ from .inputs.rows.data import (
 )
 from .inputs.rows.given import Given
 from .inputs.rows.placement import Backend
+from .inputs.streams.accumulator import Accumulator
 from .inputs.streams.reading import NO_CV, Input, accumulator_of, read, rows_of
 from .inputs.values.array_like import ArrayLike, BatchesLike, Numbers
 from .inputs.values.parts import PartsLike
@@ -333,6 +334,7 @@ def _result(data: Input, options: Options, alpha: Array, is_path: bool) -> Ridge
 def _layout(data: Input, problem: Problem, solver: str, is_path: bool) -> Layout:
     known = problem.sigma2 is not None and not problem.covariance.needs_rows
     label = "known sigma2" if known else problem.covariance.label
+    label = "scaled moments" if isinstance(data, Accumulator) and data.is_scaled else label
     intercept = problem.intercept and not problem.absorbed
     return Layout(data.header, is_path, intercept, solver, label, absorbed=problem.absorbed)
 

@@ -315,7 +315,8 @@ class Fitted(Record):
     def r_squared_adj(self) -> Array:
         """1 − (1 − R²)(n − 1) / `df_residual`."""
         library, df = self._library, bounded.statistics(self._inference).df_residual
-        ratio = (library.promote(self._state.moments.n) - 1) / library.xp.where(df > 0, df, np.nan)
+        _, total, squares = self._state.moments.decays()
+        ratio = (total - squares / total) / library.xp.where(df > 0, df, np.nan)
         return self._value(1 - (1 - self._inference.r_squared()) * ratio)
 
     @property

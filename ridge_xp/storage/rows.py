@@ -202,6 +202,9 @@ def _rotated(moments: FactoredMoments) -> tuple[FactoredMoments, Array | None]:
     m, p = moments.gram_factor.shape
     # The exact `merges` of a stream would give the weight of its last batch.
     moments = moments._replace(centre=_means(moments.centre), merges=np.ceil(moments.merges))
+    moments = moments._replace(
+        decay=moments.decay and moments.decay.apply(lambda x: _rotated(x)[0])
+    )
     if _is_cholesky(moments):
         return moments, None
     if m > limits.SMALL or p > limits.SMALL:

@@ -24,7 +24,7 @@ from ..core.many.fits import Fits
 from ..core.many.solving import Flags, Solution
 from ..core.passes.centring import Centre
 from ..core.selection.search import Search
-from ..core.structures.moments import FactoredMoments
+from ..core.structures.moments import Decay, FactoredMoments
 from ..core.structures.penalty import Bounds, Penalty
 from ..core.structures.spectrum import Basis, Spectrum
 from ..inputs.formulas import Formula
@@ -179,7 +179,9 @@ SCHEMA: dict[type, Entry] = {
         y_mean="y_mean: k",
         merges="merges",
         absorbed="absorbed",
+        decay="decay",
     ),
+    Decay: Entry("decay", squared="squared", total="total", squares="squares"),
     Centre: Entry(
         "means",
         x_high="origin: p",

@@ -20,7 +20,7 @@ from ..passes.rows import Rows
 from ..structures.agreement import Agreement, ProductSums
 from ..structures.moments import Reduction
 from .base import Criterion, Losses
-from .folds import CrossValidation, Refits, Split
+from .folds import CrossValidation, Refits, Split, solutions
 from .leave_one_out import LeaveOneOut
 from .row_folds import Fold, RowFolds
 from .scoring import Scoring, targets_only
@@ -94,7 +94,7 @@ class AbsorbedFolds(CrossValidation):
             within, train = _training(problem, fold)
             own = problem.prepare(train).factorize()
             held, truth = _test_rows(problem.within, within, fold.test)
-            errors = predict(held, own.moments.centre, own.solve(alpha), library.max_float)
+            errors = predict(held, own.moments.centre, solutions(own, alpha), library.max_float)
             found = library.promote(truth.response)[:, None, :] - errors
             known = library.asarray(within.dummies.known()[fold.test])[:, None, None]
             return library.cast(library.xp.where(known, found, library.xp.nan), problem.dtype)
@@ -157,7 +157,7 @@ def _scores(held: Rows, truth: Rows, train: Factorization, scoring: Scoring, alp
 
     def one_tile(alpha: Array, targets: slice) -> Array:
         own, y = train.targets(targets), library.promote(truth.response[:, None, targets])
-        errors = predict(held.targets(targets), own.moments.centre, own.solve(alpha), y.dtype)
+        errors = predict(held.targets(targets), own.moments.centre, solutions(own, alpha), y.dtype)
         if scoring.external is not None:
             return scoring.score_externally(truth.targets(targets), y - errors)
         return scoring.score(error_agreement(truth.targets(targets), errors))

@@ -18,6 +18,20 @@ def take_along(values: Array, which: slice | Array, axis: int) -> Array:
     return library_of(values).xp.take(values, which, axis=axis)
 
 
+class Decay(NamedTuple):
+    """What inference needs where each row's weight w has been scaled by a decay d."""
+
+    squared: "FactoredMoments"
+    """The moments with weights w d²."""
+    total: Array
+    """Σd"""
+    squares: Array
+    """Σd²"""
+
+    def apply(self, change: Callable[["FactoredMoments"], "FactoredMoments"]) -> "Decay":
+        return self._replace(squared=change(self.squared))
+
+
 class FactoredMoments(NamedTuple):
     """All that a fit needs of the rows: for every b, `RSS(b) = rss + ‖rhs − gram_factor b‖²`.
 
@@ -56,6 +70,12 @@ class FactoredMoments(NamedTuple):
     """The rank, less the intercept, of fixed effects that the rows have been projected off."""
     original_norms: Array | None = None
     """(p,): `norms` before that projection, if `standardize` needs them"""
+    decay: Decay | None = None
+
+    def decays(self) -> Decay:
+        """`decay`, or else that of d = 1."""
+        n = library_of(self).promote(self.n)
+        return self.decay or Decay(self, n, n)
 
     @property
     def n_absorbed(self) -> Array | float:
@@ -145,6 +165,7 @@ class FactoredMoments(NamedTuple):
             tss=pick(self.tss),
             y_mean=pick(self.y_mean),
             d_xty=None if self.d_xty is None else pick(self.d_xty),
+            decay=self.decay and self.decay.apply(lambda x: x.targets(which)),
         )
 
     def transformed(self, times: Callable[[Array], Array]) -> "FactoredMoments":
@@ -166,6 +187,7 @@ class FactoredMoments(NamedTuple):
                 origin=take(centre.origin, order), offset=take(centre.offset, order)
             ),
             d_xty=None if self.d_xty is None else take(self.d_xty, order, axis=0),
+            decay=self.decay and self.decay.apply(lambda x: x.columns(order)),
         )
 
 

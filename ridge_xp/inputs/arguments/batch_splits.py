@@ -13,6 +13,7 @@ from ...core.selection.base import Criterion
 from ...core.selection.batch_folds import BatchFolds
 from ...core.selection.row_folds import Fold
 from ...core.selection.scoring import Scoring
+from ..streams.accumulator import Accumulator
 from ..streams.reading import Streamed
 from ..streams.sources import BatchedRows
 from . import splits
@@ -26,6 +27,11 @@ def read_batch_cv(cv: object, source: Streamed, scoring: Scoring) -> Criterion:
         raise ValueError(
             "scoring by scikit-learn needs all predictions in one place, which batches and Dask "
             "do not allow; use 'mse', 'r2' or 'correlation'"
+        )
+    if isinstance(source, Accumulator) and source.is_scaled:
+        raise ValueError(
+            "GCV and REML read weights as precisions, which those of scaled moments are not; fit "
+            "a path, and choose alpha by how well it predicts the next batch"
         )
     cv = source.default_cv if cv is None and not grouped else cv
     # Moments alone have no row numbers, and take only a named criterion.
