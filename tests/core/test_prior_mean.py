@@ -151,6 +151,10 @@ def test_names_and_levels():
     for prior, message in (([1, 2, 3], "has shape"), (np.nan, "is NaN"), ({"z": 1}, "names")):
         with pytest.raises(ValueError, match=f"prior_mean {message}"):
             rx.fit(frame[["a", "b"]], frame.y, prior_mean=prior)
+    with pytest.raises(ValueError, match="infinite penalty_factor"):
+        rx.fit(X, Y, prior_mean=1, penalty_factor=[1, np.inf])
+    fit = rx.fit(X, Y, prior_mean=[1, 0], penalty_factor=[1, np.inf])
+    same(fit.coefficients[:, :1], rx.fit(X[:, :1], Y, prior_mean=1).coefficients)
 
 
 @pytest.mark.parametrize(("n", "p"), [(20, 4), (8, 12)])

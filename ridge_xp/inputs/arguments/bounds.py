@@ -12,6 +12,7 @@ from ..values.array_like import Numbers
 from ..values.arrays import as_array, parameter
 from ..values.header import Header
 from ..values.names import Axis, by_name, feature_axis, is_series, positions, target_axis
+from .penalty import excludes_columns
 
 Pair: TypeAlias = tuple[Numbers | None, Numbers | None]
 BoundsLike: TypeAlias = Pair | Mapping[Any, tuple[float | None, float | None]]
@@ -31,7 +32,16 @@ def read_prior_mean(
             f"prior_mean has shape {tuple(mean.shape)} but X has {p} columns and y has {k} "
             "target(s); pass one number, one for each column, or a row of them for each target"
         )
-    return penalty.constrain(mean + library.zeros(1, p))
+    mean = mean + library.zeros(1, p)
+    if penalty.sum_to_zero is not None and excludes_columns(penalty, header):
+        lost = (penalty.sum_to_zero[-1, :] > 0) & (mean != 0)
+        if library.known(library.xp.any(lost)):
+            raise ValueError(
+                "prior_mean is not 0 for a column whose infinite penalty_factor leaves it out; "
+                "to hold a coefficient at m, pass bounds={column: (m, m)} instead"
+            )
+        mean = library.xp.where(lost, library.xp.nan, mean)  # A traced value cannot be refused.
+    return penalty.constrain(mean)
 
 
 def read_bounds(value: Any, library: Library, p: int, header: Header) -> Bounds | None:
