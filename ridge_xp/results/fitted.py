@@ -11,7 +11,7 @@ from .._backend import Array, library_of, tree_map
 from ..core.effects.levels import AbsorbedSet
 from ..core.factorization.points import intercepts
 from ..core.fitting.groups import Members, join, members_of
-from ..core.fitting.model import Model
+from ..core.fitting.model import Model, Problem
 from ..core.inference import bounded
 from ..core.inference.fitted import Inference
 from ..core.inference.methods.auto import METHODS, MethodName
@@ -61,6 +61,11 @@ class Layout(NamedTuple):
         if group is None or not self.labels:
             return layout
         return layout._replace(solver=self.labels[group][0], covariance=self.labels[group][1])
+
+
+def covariance_label(problem: Problem) -> str:
+    known = problem.sigma2 is not None and not problem.covariance.needs_rows
+    return "known sigma2" if known else problem.covariance.label
 
 
 def by_target(

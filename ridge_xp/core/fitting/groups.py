@@ -65,7 +65,8 @@ def joined(
         lambda x: x.coef if x.ok is None else xp.where(x.ok[..., None], x.coef, xp.nan), 1
     )
     groups = tuple(x if x.residuals is None else x._replace(residuals=None) for x in models)
-    whole = Model(alpha, coef, moments, models[0].penalty, None, None, None, None, residuals, ok)
+    penalty = models[0].penalty._replace(mean=None)
+    whole = Model(alpha, coef, moments, penalty, None, None, None, None, residuals, ok)
     return whole._replace(groups=groups, mean_gaps=gaps)
 
 

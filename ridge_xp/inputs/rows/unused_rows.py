@@ -48,11 +48,15 @@ def unmask_unused(value: Any, sample_weight: object) -> Any:
     weight = as_array(sample_weight, "sample_weight")
     if not isinstance(weight, np.ndarray) or weight.shape != value.shape[:1]:
         return value
-    # Long integers become objects, so that it can still be told whether they round.
-    long = value.dtype.kind in "iu" and (abs(value) >= 2.0**53).any()
-    copy = value.astype(value.dtype if value.dtype.kind == "f" else object if long else float)
+    copy = able_to_hold_nan(value)
     copy.soften_mask()[weight == 0] = copy[weight == 0].filled(np.nan)
     return copy
+
+
+def able_to_hold_nan(value: Any) -> Any:
+    """A copy of a masked array. Long integers become objects, whose rounding can still be told."""
+    long = value.dtype.kind in "iu" and (abs(value) >= 2.0**53).any()
+    return value.astype(value.dtype if value.dtype.kind == "f" else object if long else float)
 
 
 def zero_unused(values: Array, weight: Array) -> Array:
