@@ -5,6 +5,7 @@ from __future__ import annotations  # `help` then shows the aliases by name.
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from inspect import Parameter, signature
 from typing import TypeAlias, TypeVar, Unpack
 
@@ -17,6 +18,7 @@ from .core.passes.limits import InsufficientMemoryError
 from .core.selection.bands.search import Bands, search_bands
 from .core.selection.base import Criterion
 from .core.selection.row_folds import RowFolds
+from .core.selection.scoring import Scoring
 from .core.selection.search import search
 from .inputs.arguments.bands import default_cv, read_bands, read_n_candidates
 from .inputs.arguments.batch_splits import read_batch_cv
@@ -42,13 +44,16 @@ from .inputs.rows.data import (
     with_missing_residuals,
 )
 from .inputs.rows.given import Given
+from .inputs.rows.missing import Missing, require_one_pattern
 from .inputs.rows.placement import Backend
 from .inputs.streams.accumulator import Accumulator
 from .inputs.streams.reading import NO_CV, Input, accumulator_of, read, rows_of
 from .inputs.values.array_like import ArrayLike, BatchesLike, Numbers
 from .inputs.values.parts import PartsLike
-from .results.fitted import Layout
+from .results.fitted import Layout, covariance_label
 from .results.moments import Moments
+from .results.patterns.fitting import Patterns
+from .results.patterns.selection import PatternSearch
 from .results.refits import refits
 from .results.result import RidgeResult
 from .results.selection import Selection, SelectionLayout
@@ -113,6 +118,9 @@ def fit(
         A known noise variance, in place of the estimate.
     keep_residuals : bool or None
         Keep each row's residual. By default, for one fit of up to 16 targets held in memory.
+    missing : "raise" or "drop"
+        "drop" leaves out a row with a missing feature, weight or label, and leaves a row out for
+        each target that it lacks. Residuals and predictions are NaN there.
     backend : None, "numpy", "auto", "cupy", "jax" or "torch"
         Send host data through that library in blocks, and return host arrays.
     progress : bool
@@ -206,24 +214,27 @@ def select(
         problem = make_problem(data, options)
         criterion: Criterion
         if isinstance(data, Data):
-            given, scorer = Given(X, y, data), scorer_of(how)
-            how = with_rows(how, given, separately)
-            criterion = read_cv(cv, given, options.groups, how)
-            if scorer is not None and scorer.needs_model and isinstance(criterion, RowFolds):
-                criterion = refits(path, options, scorer, given, criterion, separately)
+            criterion = _row_criterion(how, separately, Given(X, y, data), options, cv)
         else:
             criterion = read_batch_cv(cv, data, how)
         keep = read_keep_predictions(keep_predictions, criterion, problem.rows)
-        if bands is None:
-            found, solver = search(problem, grid, criterion, separately, keep)
-            best = _layout(data, problem, solver, False)
-        else:
+        if bands is not None:
             parts = read_bands(bands, data.header, problem, criterion, separately)
+            if isinstance(data, Data):
+                require_one_pattern(data, "bands")
             wanted = Bands(parts.numbers, most)
             found, solver, members = search_bands(
                 problem, grid, criterion, separately, keep, wanted
             )
             best = _layout(data, problem, solver, False)._replace(members=members, bands=parts)
+        elif isinstance(data, Data) and data.members:
+            each = partial(_row_criterion, how, True)
+            searching = PatternSearch(Patterns(data, options, problem), X, criterion, each)
+            best = _layout(data, problem, "svd", False)
+            found, best = searching.run(grid, separately, keep, best)
+        else:
+            found, solver = search(problem, grid, criterion, separately, keep)
+            best = _layout(data, problem, solver, False)
         if grid is not None:
             _warn_at_edge(grid, found.model.alpha[0, :])
         layout = SelectionLayout(best, criterion.label, separately)
@@ -233,11 +244,22 @@ def select(
         return _delivered(selection, data)
 
 
+def _row_criterion(
+    how: Scoring, per_target: bool, given: Given, options: Options, cv: object
+) -> Criterion:
+    scorer = scorer_of(how)
+    criterion = read_cv(cv, given, options.groups, with_rows(how, given, per_target))
+    if scorer is not None and scorer.needs_model and isinstance(criterion, RowFolds):
+        return refits(path, options, scorer, given, criterion, per_target)
+    return criterion
+
+
 def moments(
     X: TrainingData,
     y: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | float | None = None,
+    missing: Missing = "raise",
     backend: Backend | None = None,
     progress: bool = True,
 ) -> Moments:
@@ -246,7 +268,9 @@ def moments(
     A batch is `(X, y)`, or a dict with `X`, `y` and any per-row data. The arguments are those of
     `fit`.
     """
-    options = Options(sample_weight=sample_weight, backend=backend, progress=progress)
+    options = Options(
+        sample_weight=sample_weight, missing=missing, backend=backend, progress=progress
+    )
     with _fitting(X, y, options, None) as data:
         return _delivered(Moments._of(accumulator_of(data)), data)
 
@@ -322,20 +346,22 @@ def _result(data: Input, options: Options, alpha: Array, is_path: bool) -> Ridge
     """
     problem = make_problem(data, options, alpha.shape[0] if is_path else None)
     try:
-        model, solver = fit_model(problem, alpha, not is_path)
+        if isinstance(data, Data) and data.members:
+            layout = _layout(data, problem, "svd", is_path)
+            model, layout = Patterns(data, options, problem).fit(alpha, layout)
+        else:
+            model, solver = fit_model(problem, alpha, not is_path)
+            layout = _layout(data, problem, solver, is_path)
     except OutOfRangeError:
         if isinstance(data, Data) and (cleaned := ignore_unused(data)) is not data:
             return _result(cleaned, options, alpha, is_path)
         raise
-    layout = _layout(data, problem, solver, is_path)
     return _delivered(RidgeResult(with_missing_residuals(model, data), layout), data)
 
 
 def _layout(data: Input, problem: Problem, solver: str, is_path: bool) -> Layout:
-    known = problem.sigma2 is not None and not problem.covariance.needs_rows
-    label = "known sigma2" if known else problem.covariance.label
+    intercept, label = problem.intercept and not problem.absorbed, covariance_label(problem)
     label = "scaled moments" if isinstance(data, Accumulator) and data.is_scaled else label
-    intercept = problem.intercept and not problem.absorbed
     return Layout(data.header, is_path, intercept, solver, label, absorbed=problem.absorbed)
 
 

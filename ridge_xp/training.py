@@ -145,10 +145,8 @@ def with_rows(
     # After the first rows, a batch that is empty or has no weight adds nothing.
     if not (pieces and is_empty(X, y)):
         with suppress(NoWeightError) if pieces else nullcontext():
-            new = functions.moments(
-                X, y, sample_weight=sample_weight, backend=shared.backend, progress=shared.progress
-            )
-            pieces.append(new)
+            own = {name: getattr(shared, name) for name in ("missing", "backend", "progress")}
+            pieces.append(functions.moments(X, y, sample_weight=sample_weight, **own))
     return sum(pieces[1:], pieces[0])
 
 

@@ -47,7 +47,8 @@ class TakesFormula(Linear, LinearOptions):
         assert self.formula is not None
         rows = {name: column_or(x, name, data) for name, x in given.items()}
         weight, intercept = rows.get("sample_weight"), bool(self.fit_intercept)
-        formula, X, y = read_formula(self.formula, data, y, weight, intercept, given)
+        drops = self._options().get("missing") == "drop"
+        formula, X, y = read_formula(self.formula, data, y, weight, intercept, given, drops)
         if formula.absorbed:
             named = names_columns(given.get("absorb"), "absorb", data)
             rows["absorb"] = formula.labels(data, None if named else rows.get("absorb"))

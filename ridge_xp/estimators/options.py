@@ -15,6 +15,7 @@ from ..inputs.arguments.covariances import CovType
 from ..inputs.arguments.scoring import ScoringLike
 from ..inputs.arguments.splits import CVLike
 from ..inputs.formulas import Unseen
+from ..inputs.rows.missing import Missing
 from ..inputs.rows.placement import Backend
 from ..inputs.values.array_like import Numbers
 from ..inputs.values.parts import PartsLike
@@ -51,6 +52,7 @@ class RegressorOptions(LinearOptions):
     max_lag: int | None = None
     sigma2: Numbers | None = None
     keep_residuals: bool | None = None
+    missing: Missing = "raise"
 
 
 @declares_options

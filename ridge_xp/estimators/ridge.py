@@ -4,6 +4,8 @@ from __future__ import annotations  # `help` then shows the aliases by name.
 
 from typing import Any, Self
 
+import numpy as np
+
 from .._backend import Array
 from ..functions import TrainingData
 from ..inputs.formulas import column_or
@@ -22,6 +24,7 @@ class _Regressor(RegressorMixin, TakesFormula, RegressorOptions):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.input_tags.allow_nan = self.missing == "drop"
         return tags
 
     def fit(
@@ -111,7 +114,9 @@ class _Regressor(RegressorMixin, TakesFormula, RegressorOptions):
             weight = column_or(sample_weight, "sample_weight", X)
             targets = formula.targets(X, y, weight, scoring=True)
         scores = self.result_.score_targets(X, targets, sample_weight=weight, absorb=absorb)
-        return float(self.result_._library.to_host(scores).mean())
+        values = self.result_._library.to_host(scores)
+        scored = ~np.isnan(values)  # A target with no rows has no score.
+        return float((values[scored] if scored.any() else values).mean())
 
 
 @declares_options

@@ -17,7 +17,9 @@ def plus_effects(predicted: Array, effects: Array, data: Data) -> Array:
     library = library_of(effects)
     for numbers in data.levels:
         predicted = predicted + library.take_rows(effects, library.asarray(numbers))
-    return predicted
+    if data.left_out is None:
+        return predicted
+    return library.xp.where(data.left_out[:, None, :], np.nan, predicted)
 
 
 def effect_tables(result: Fitted) -> dict[str, Any]:

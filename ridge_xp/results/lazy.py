@@ -1,13 +1,10 @@
-"""Predicts and scores the rows of a Dask collection, a partition at a time."""
+"""Predicts the rows of a Dask collection, a partition at a time."""
 
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .._backend import Array, DType, library_of
-from ..core.selection.scoring import Scoring, row_agreement
-from ..core.structures.agreement import Agreement
-from ..inputs.rows.data import has_weight, require_finite_rows, require_targets, require_weight
 from ..inputs.streams.batches import Batch, naming
 from ..inputs.streams.reading import partitions
 from ..inputs.values.arrays import is_dask
@@ -42,7 +39,7 @@ def by_partition(method: Method) -> Method:
 def refuse_effects(result: "RidgeResult", absorb: object) -> None:
     if result._layout.absorbed or absorb is not None:
         raise ValueError(
-            "X is a Dask collection, but absorb needs rows in memory; pass X.compute()"
+            "X is a Dask collection or batches, but absorb needs rows in memory; pass an array"
         )
 
 
@@ -62,27 +59,3 @@ def _answer(
         rest = {key: x for key, x in batch.parts.items() if key != "X"}
         values = getattr(result, name)(batch.parts["X"], *args, **rest, **kwargs)
     return library_of(values).cast(values, dtype)
-
-
-def score_partitions(
-    result: "RidgeResult", X: object, y: object, sample_weight: object, scoring: Scoring
-) -> Array:
-    """The (a, k) scores, from the sums of each partition."""
-    if scoring.external is not None or y is None:
-        raise ValueError("scoring Dask rows needs y, and scoring 'mse', 'r2' or 'correlation'")
-    parts = partitions(X=X, y=y, sample_weight=sample_weight)
-    found = parts.reduce(partial(_agreement, result), Agreement.merge)
-    return scoring.score(require_weight(found))
-
-
-def _agreement(result: "RidgeResult", batch: Batch) -> Agreement | None:
-    model, library = result._state, result._library
-    with naming(batch), library.scope():
-        data = result._new_data(**batch.parts)
-        require_targets(data.rows.n_targets, model.coef.shape[1])
-        if not has_weight(data.rows):
-            return None
-        sums = row_agreement(data.rows, model.centre, model.coef, library.max_float)
-        if not library.xp.all(library.xp.isfinite(sums.errors)):
-            require_finite_rows(data)
-        return sums

@@ -18,7 +18,8 @@ from ..inputs.arguments.hypotheses import read_hypotheses
 from ..inputs.arguments.options import choice, first_parameter, interval_tail, probability
 from ..inputs.arguments.scoring import ScoringLike
 from ..inputs.rows.data import Data, ignore_unused, new_data, require_finite_rows
-from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
+from ..inputs.rows.missing import unmasked, without_missing
+from ..inputs.values.array_like import ArrayLike, BatchesLike, LabelsLike, RowsLike
 from ..inputs.values.arrays import parameter
 from ..inputs.values.frames import as_frame
 from ..inputs.values.names import by_name, feature_axis, target_axis
@@ -206,19 +207,21 @@ class RidgeResult(Fitted):
 
     def _new_data(self, X: Any, y: Any = None, sample_weight: Any = None) -> Data:
         formula = self._layout.formula
+        if self._layout.header.drops_missing:
+            X, y = unmasked(X), unmasked(y)
         if formula is not None:
             X = formula.design(as_frame(X, self._layout.header.frame), sample_weight)
         return new_data(X, y, sample_weight, self._state, self._layout.header)
 
     def _with_levels(self, X: Any, y: Any, sample_weight: Any, absorb: Any) -> Data:
         """New rows to predict, with their levels of any fixed effects."""
-        data, formula, sets = (
-            self._new_data(X, y, sample_weight),
-            self._layout.formula,
-            self._layout.absorbed,
-        )
+        formula, sets = self._layout.formula, self._layout.absorbed
+        drops = self._layout.header.drops_missing and (y is not None or bool(sets))
+        data = self._new_data(X, y, None if drops else sample_weight)
         if formula is not None:
             absorb = formula.labels(as_frame(X, self._layout.header.frame), absorb)
+        if drops:
+            data = without_missing(data, sample_weight, {"absorb": absorb})
         if absorb is None and not sets:
             return data
         return data._replace(levels=tuple(level_numbers(absorb, sets, data)))
@@ -241,7 +244,8 @@ class RidgeResult(Fitted):
         library = self._library
         probe = library.stop_gradient(values if probe is None else probe)[:, 0, 0]
         if library.known(library.xp.isfinite(library.xp.sum(probe))) is False:
-            require_finite_rows(data)
+            drops = self._layout.header.drops_missing and data.left_out is None
+            require_finite_rows(without_missing(data, None, {}) if drops else data)
         if tuple(values.shape[1:3]) != tuple(self._state.coef.shape[:2]):
             return self._answer(values, 1, data.dtype)
         return library.cast(self._arrange(values, 1), data.dtype)  # Nothing else refers to it.
@@ -328,14 +332,18 @@ class RidgeResult(Fitted):
     @numeric
     def score_targets(
         self,
-        X: RowsLike,
-        y: ArrayLike,
+        X: RowsLike | BatchesLike,
+        y: ArrayLike | None = None,
         scoring: ScoringLike = "r2",
         *,
         sample_weight: ArrayLike | float | None = None,
         absorb: LabelsLike | None = None,
     ) -> Array:
-        """For each target: `"r2"`, `"correlation"`, `"mse"`, or a scikit-learn scorer's."""
+        """For each target: `"r2"`, `"correlation"`, `"mse"`, or a scikit-learn scorer's.
+
+        Without y, X may be batches, as in `fit`. A model that was fitted with `missing="drop"`
+        scores each target on the rows that it has.
+        """
         return score_targets(self, X, y, scoring, sample_weight, absorb)
 
     @property

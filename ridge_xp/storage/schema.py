@@ -254,6 +254,7 @@ SCHEMA: dict[type, Entry] = {
         frame="frame",
         response="response",
         roundings="roundings",
+        drops_missing="drops_missing",
         terms="terms",
     ),
     Parts: Entry("parts", labels="labels", codes="codes"),
@@ -274,6 +275,7 @@ SCHEMA: dict[type, Entry] = {
         absorbed="absorbed",
         averaged="averaged",
         legacy="legacy",
+        drops_missing="drops_missing",
     ),
 }
 

@@ -135,7 +135,10 @@ class Model(NamedTuple):
         centre = self.moments.centre
         if self.mean_gaps is None:
             return centre
-        shift = library_of(self).row_dots(self.coef, self.mean_gaps)
+        library = library_of(self)
+        # The NaN of a target that could not be fitted must not reach the others' gradients.
+        coef = library.xp.where(library.xp.isnan(self.coef), 0.0, self.coef)
+        shift = library.row_dots(coef, self.mean_gaps)
         return centre._replace(y_offset=centre.y_offset - shift)
 
     def alphas(self, numbers: Array) -> "Model":

@@ -1,5 +1,6 @@
 """Scoring alphas by a criterion, and fitting all rows at the best."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from ..fitting.solving import solve_prepared, with_enough_precision
 from ..passes import limits
 from . import grid
 from .absorbed import for_effects
-from .base import Criterion
+from .base import Criterion, Losses
 from .scoring import without_scorer_gradient
 
 NO_SCORE = (
@@ -40,8 +41,8 @@ def search(
     keep_predictions: bool = False,
 ) -> tuple[Search, Solver]:
     """`alphas` is (a,), or None for the default grid."""
-    library, criterion = problem.rows.library, for_effects(criterion, problem)
-    xp, by_row = library.xp, problem.covariance.needs_rows or criterion.holds_out
+    criterion = for_effects(criterion, problem)
+    by_row = problem.covariance.needs_rows or criterion.holds_out
     require_room(problem, alphas, criterion)
 
     def work(dtype: DType) -> tuple[Search, Solver]:
@@ -54,16 +55,8 @@ def search(
         losses_at = criterion.losses(problem, factorization)
         if criterion.scoring.external is not None:
             losses_at = partial(without_scorer_gradient, losses_at, factorization)
-        if alphas is None:
-            coarse = grid.coarse_grid(factorization, deciding)
-            losses = losses_at(xp.exp(coarse)[:, None])
-            fine = grid.fine_grid(coarse, curves(losses, deciding))
-            tried, losses = _merge(coarse, fine, losses, losses_at(xp.exp(fine)[:, None]))
-        else:
-            tried, losses = alphas, losses_at(alphas[:, None])
-        best = _best(tried, losses, deciding)
-        if library.known(xp.any(xp.isnan(best))):
-            raise ValueError(NO_SCORE)
+        coarse = partial(grid.coarse_grid, factorization, deciding)
+        tried, losses, best = scan(losses_at, alphas, coarse, deciding)
         prepared = prepared._replace(spectrum=factorization.spectrum)
         model, solver = solve_prepared(problem, prepared, best, True)
         rows = problem.rows.indexable
@@ -75,6 +68,28 @@ def search(
         return Search(tried, losses, model, predicted), solver
 
     return with_enough_precision(work, problem, by_row)
+
+
+def scan(
+    losses_at: Losses,
+    alphas: Array | None,
+    coarse_grid: Callable[[], Array],
+    deciding: Array | None,
+    scored: Array | bool = True,
+) -> tuple[Array, Array, Array]:
+    """The alphas tried, their losses, and the (1, 1 or k) best, which `scored` targets need."""
+    if alphas is None:
+        coarse = coarse_grid()
+        xp = library_of(coarse).xp
+        losses = losses_at(xp.exp(coarse)[:, None])
+        fine = grid.fine_grid(coarse, curves(losses, deciding))
+        alphas, losses = _merge(coarse, fine, losses, losses_at(xp.exp(fine)[:, None]))
+    else:
+        losses = losses_at(alphas[:, None])
+    library, best = library_of(losses), _best(alphas, losses, deciding)
+    if library.known(library.xp.any(library.xp.isnan(best) & scored)):
+        raise ValueError(NO_SCORE)
+    return alphas, losses, best
 
 
 def require_room(problem: Problem, alphas: Array | None, criterion: Criterion) -> None:

@@ -42,7 +42,7 @@ class Agreement(NamedTuple):
         """Of both sets of rows. The gaps between their means add to the sums about the mean."""
         assert self.predicted_mean is not None and other.predicted_mean is not None  # noqa: PT018
         total = add_trees(self, other)
-        share = other.weight / total.weight
+        share = other.weight / safe_divisor(total.weight)
         y, x = other.y_mean - self.y_mean, other.predicted_mean - self.predicted_mean
         between = self.weight * share
         return total._replace(

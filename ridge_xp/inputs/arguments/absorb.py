@@ -12,6 +12,7 @@ from ...core.effects.levels import AbsorbedSet
 from ...core.fitting.absorbing import absorbing
 from ...core.fitting.model import Problem
 from ..rows.data import Data, Options, weights
+from ..rows.missing import require_one_pattern
 from ..values.labels import label_codes, split_columns
 
 MOST_SHOWN = 5
@@ -19,6 +20,7 @@ MOST_SHOWN = 5
 
 def with_absorbed(problem: Problem, data: Data, options: Options) -> Problem:
     """The problem with the fixed effects that `options` names."""
+    require_one_pattern(data, "the fixed effects of absorb")
     weight = _host_weights(data, options.sample_weight)
     columns = _named_columns(options.absorb, data.rows.size)
     coded = [_read(column, name, data) for name, column in columns.items()]
@@ -120,6 +122,11 @@ def _host_weights(data: Data, given: object) -> HostArray | None:
     if weight is None:
         return None
     if library.is_traced(weight):
+        if data.left_out is not None:
+            raise TypeError(
+                'under tracing, missing="drop" hides which fixed effects of absorb exist; give '
+                "the incomplete rows a sample_weight of 0 instead"
+            )
         if (own := find_library(given) or NUMPY).is_traced(given):
             raise TypeError(
                 "sample_weight is traced, but with absorb it decides which effects exist; close "

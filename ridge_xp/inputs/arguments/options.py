@@ -9,6 +9,7 @@ from ..._backend import Array, Library, library_of
 from ...core.fitting.model import Problem, Solver
 from ...core.passes.limits import require_memory
 from ..rows.data import Data, Options
+from ..rows.missing import Missing
 from ..rows.placement import BACKENDS, Backend
 from ..streams.reading import Input, Needs, rows_of
 from ..values.array_like import ArrayLike, LabelsLike, Numbers
@@ -38,6 +39,7 @@ class Keywords(TypedDict, total=False):
     max_lag: int | None
     sigma2: Numbers | None
     keep_residuals: bool | None
+    missing: Missing
     backend: Backend | None
     progress: bool
     sample_weight: ArrayLike | float | None
@@ -146,6 +148,7 @@ def check_choices(options: Options) -> Needs:
         flag(getattr(options, name), name)
     if options.keep_residuals is not None:
         flag(options.keep_residuals, "keep_residuals")
+    choice(options.missing, "missing", ("raise", "drop"))
     choice(options.solver, "solver", SOLVERS)
     choice(options.cov_type, "cov_type", COVARIANCES)
     if options.backend is not None:

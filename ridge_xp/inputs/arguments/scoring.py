@@ -101,12 +101,12 @@ def with_rows(scoring: Scoring, given: Given, per_target: bool) -> Scoring:
     if scorer is None:
         return scoring
     require_untraced(library_of(rows).is_traced(rows))
-    if rows.weight is not None and not scorer.takes_weight:
+    if not scorer.takes_weight and given.with_weight(np.arange(rows.size))[1] is not None:
         warnings.warn(
             f"scoring is {scorer.function!r}, which takes no sample_weight, so every row of "
             "positive weight counts the same in the score; give it that parameter to weight them",
             UserWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     if scorer.by_target:
         return scoring

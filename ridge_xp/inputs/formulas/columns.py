@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._backend import HostArray
+from ..values.arrays import cure_for_missing
 
 MOST_NAMES = 8
 """A longer list of strings holds labels, not the names of columns."""
@@ -88,7 +89,7 @@ def read_column(frame: Any, label: Any, name: str) -> Any:
 def require_present(column: Any, name: str) -> None:
     if column.hasnans:
         row = column.isna().idxmax()
-        raise ValueError(f"{name} is missing at row {row}; drop or fill such rows first")
+        raise ValueError(f"{name} is missing at row {row}; {cure_for_missing('X')}")
 
 
 def complete_rows(frame: Any, names: set[str], used: HostArray) -> HostArray:

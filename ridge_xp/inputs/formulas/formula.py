@@ -7,12 +7,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ..._backend import NUMPY, HostArray, Indices, find_library
+from ..._backend import NUMPY, HostArray, Indices, find_library, library_of
 from ..rows.data import require_weight
+from ..rows.missing import rows_without_labels, unmasked
 from ..values.arrays import as_array
 from ..values.frames import Table, read_table
 from ..values.header import Term
-from .columns import as_frame, combined_labels, complete_rows, names_columns
+from .columns import as_frame, column_or, combined_labels, complete_rows, names_columns
 from .evaluation import Learnt, Scope
 from .matrix import Block, side_by_side, term_blocks
 from .terms import Terms, columns_of, read_terms
@@ -37,6 +38,8 @@ class Formula(Learnt):
     """The estimator's option, which can remove the intercept from the margins of the terms."""
     absorbed: list[list[str]] = field(default_factory=list)
     """For each set of fixed effects, the columns whose combinations are its levels."""
+    drops_missing: bool = False
+    """Whether a row with a missing value gets NaN, whatever its weight."""
 
     def labels(self, data: Any, given: Any = None) -> Any:
         """`absorb` for a raw frame: the formula's columns, unless labels are `given`."""
@@ -105,6 +108,7 @@ def read_formula(
     weight: Any = None,
     fit_intercept: bool = True,
     rows: Mapping[str, Any] | None = None,
+    drops_missing: bool = False,
 ) -> tuple[Formula, Table, Any]:
     """The formula fitted to `data`, then X and y.
 
@@ -123,12 +127,34 @@ def read_formula(
         intercept = fit_intercept = True  # The effects span the constant.
     if y is not None and not columns_of(response) <= set(columns):
         response = []
-    formula = Formula(text, response, terms, intercept, [], fit_intercept, absorbed)
+    formula = Formula(text, response, terms, intercept, [], fit_intercept, absorbed, drops_missing)
     if len(data) == 0:
         raise ValueError("the data has no rows for the formula to learn from; pass at least one")
+    if drops_missing:
+        weight = _usable_rows(formula, data, y, rows or {})
     X = _design(formula, data, weight, True, learning=True)
     found = _response(formula, data, weight, learning=True) if response else None
     return formula, X, found if y is None and response else formula.targets(data, y, weight)
+
+
+def _usable_rows(formula: Formula, data: Any, y: Any, rows: Mapping[str, Any]) -> HostArray:
+    """(n,): whether each row has a weight, its labels and some target. Only those give levels."""
+    n, by_row = len(data), {name: column_or(x, name, data) for name, x in rows.items()}
+    none, weight = np.zeros(n, bool), unmasked(by_row.get("sample_weight"))
+    targets = [complete_rows(data, columns_of([term]), none) for term in formula.response]
+    usable = np.any(targets or [_has_number(unmasked(y), "y", n)], axis=0)
+    usable &= _used_rows(weight, n) & _has_number(weight, "sample_weight", n)
+    usable &= complete_rows(data, {*chain(*formula.absorbed)}, none)
+    return usable & ~rows_without_labels(by_row, n)
+
+
+def _has_number(value: Any, name: str, n: int) -> HostArray:
+    """(n,): whether each row holds anything but NaN. The fit reports a wrong shape."""
+    if value is not None and not np.isscalar(value):
+        values = as_array(read_table(value, name).values, name)
+        if values.shape[:1] == (n,) and not library_of(values).is_traced(values):
+            return ~np.isnan(library_of(values).to_host(values).reshape(n, -1)).all(axis=1)
+    return np.ones(n, bool)
 
 
 def _used_rows(weight: Any, n: int) -> HostArray:
@@ -146,8 +172,10 @@ def _blocks(
 ) -> list[Block]:
     """A block for each term, with NaN in the rows of weight 0 that have a missing value."""
     frame, intercept = as_frame(data), formula.intercept and formula.fit_intercept
-    used = _used_rows(weight, len(frame))
-    if learning:
+    used = _used_rows(unmasked(weight), len(frame))
+    if formula.drops_missing:
+        used &= complete_rows(frame, columns_of(terms), np.zeros_like(used))
+    if learning and terms is formula.terms:
         require_weight(bool(used.any()))
     complete = used if used.all() else complete_rows(frame, columns_of(terms), used)
     if complete.all():
@@ -182,7 +210,9 @@ def _design(
 
 
 def _response(formula: Formula, data: Any, weight: Any, learning: bool = False) -> Table:
-    blocks = _blocks(formula, formula.response, data, weight, True, learning)
+    # A target that is missing leaves the others in its row as they are.
+    each = [[term] for term in formula.response] if formula.drops_missing else [formula.response]
+    blocks = [x for terms in each for x in _blocks(formula, terms, data, weight, True, learning)]
     for text, _ in (factor for term in formula.response for factor in term):
         if text in formula.levels:
             raise ValueError(f"the response {text!r} holds labels, not numbers; convert it")

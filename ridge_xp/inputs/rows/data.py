@@ -17,6 +17,7 @@ from ..._backend import (
     library_of,
     load,
 )
+from ...core.fitting.groups import Members
 from ...core.fitting.model import Model
 from ...core.passes.rows import Rows
 from ..values.arrays import as_array, as_matrix, float_type, is_sparse, join_library, require_finite
@@ -46,6 +47,7 @@ class Options(NamedTuple):
     max_lag: Any = None
     sigma2: Any = None
     keep_residuals: Any = None
+    missing: Any = "raise"
     backend: Any = None
     progress: Any = True
     sample_weight: Any = None
@@ -76,6 +78,10 @@ class Data(NamedTuple):
     """The rows as given, if `rows` may have zeros for what is not finite in rows of weight 0."""
     levels: tuple[Indices, ...] = ()
     """For new rows and each set of fixed effects, the (n,) places of their levels in the model."""
+    left_out: Array | None = None
+    """(n, k): where `missing="drop"` leaves a row out for a target, if it may do so anywhere"""
+    members: Members = ()
+    """The targets that are left out in the same rows, unless all are."""
 
     @property
     def dtype(self) -> DType:
@@ -112,12 +118,14 @@ def ignore_unused(data: Data) -> Data:
 
 
 def with_missing_residuals(model: Model, data: object) -> Model:
-    """The model with a residual of NaN wherever a value in a row of weight 0 was ignored."""
-    if not isinstance(data, Data) or data.given is None or model.residuals is None:
+    """The model with a residual of NaN wherever a value was ignored or left out."""
+    if not isinstance(data, Data) or (residuals := model.residuals) is None:
         return model
-    library = library_of(model)
-    missing = library.asarray(ignored_values(data.given))[:, None, :]
-    return model._replace(residuals=library.xp.where(missing, library.xp.nan, model.residuals))
+    for missing in (data.given and ignored_values(data.given), data.left_out):
+        if missing is not None:
+            library = library_of(model)
+            residuals = library.xp.where(library.asarray(missing)[:, None, :], np.nan, residuals)
+    return model if residuals is model.residuals else model._replace(residuals=residuals)
 
 
 def design_data(X: Any, others: tuple[Any, ...]) -> Data:
@@ -201,6 +209,7 @@ def require_weight(found: T | None) -> T:
     if found is None or found is False:
         raise NoWeightError(
             "sample_weight is zero for every row; at least one weight must be above zero"
+            ', and with missing="drop" that row must have no missing value'
         )
     return found
 

@@ -28,7 +28,8 @@ class Given(NamedTuple):
         if weight is None:
             return index, None
         index = index[weight[index] > 0]
-        return index, weight[index]
+        only_drops = self.data.left_out is not None and np.all(weight[index] == 1)
+        return index, None if only_drops else weight[index]
 
     def rows(self, index: Indices) -> Any:
         """A copy of these rows of X."""

@@ -147,4 +147,5 @@ def _joint_header(old: Accumulator, new: Accumulator) -> Header:
         a.response or b.response,
         merge_roundings(a.roundings, b.roundings),
         a.terms or b.terms,
+        a.drops_missing or b.drops_missing,
     )

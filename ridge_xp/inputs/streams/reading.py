@@ -18,6 +18,7 @@ from ..rows.data import (
     require_weight,
     training_data,
 )
+from ..rows.missing import complete_data, require_one_pattern
 from ..rows.placement import place
 from ..values.arrays import is_dask
 from ..values.frames import require_same_index
@@ -53,7 +54,7 @@ def rows_of(data: Input) -> Rows | Streamed:
 
 def accumulator_of(data: Input) -> Accumulator:
     if isinstance(data, Data):
-        return Accumulator.of(data, data.dtype)
+        return Accumulator.of(require_one_pattern(data, "moments"), data.dtype)
     return data if isinstance(data, Accumulator) else data.accumulator
 
 
@@ -86,9 +87,11 @@ def read(
     if not (options.groups is options.clusters is options.time is options.error_cov is None):
         per_row = {name: getattr(options, name) for name in ROW_OPTIONS}
         require_same_index({"X": X, "y": y} | per_row)
-    data = training_data(
-        X, y, options.sample_weight, tracer, optimistic=optimistic and options.backend is None
-    )
+    if options.missing == "drop":
+        data = complete_data(X, y, options._asdict(), tracer)
+    else:
+        optimistic = optimistic and options.backend is None
+        data = training_data(X, y, options.sample_weight, tracer, optimistic=optimistic)
     require_weight(has_weight(data.rows))
     if options.backend is None:
         return data
@@ -116,7 +119,7 @@ def _source(X: Any, y: Any, options: Options, needs: Needs, cv: object) -> Strea
     if isinstance(X, Accumulator):
         require_alone(y, options, "moments", "pass sample_weight to moments")
         refuse_second_pass(options, needs, cv, "moments keep no rows")
-        return X
+        return replace(X, header=X.header._replace(drops_missing=options.missing == "drop"))
     if isinstance(X, Transformed):
         return _batched(X, options, needs, "loo" if cv is None and X.first is None else cv)
     if is_dask(X):
@@ -163,7 +166,7 @@ def _batched(runner: Runner, options: Options, needs: Needs, cv: object) -> Batc
     by_position = not (cv is None or isinstance(cv, str) or (grouped and isinstance(cv, Integral)))
     ordered = by_position or (needs.ordered and "time" not in label_keys)
     reader = BatchReader(backend, again, ordered, label_keys, "error_cov" in runner.keys)
-    return BatchedRows(runner, reader)
+    return BatchedRows(runner, reader._replace(drops_missing=options.missing == "drop"))
 
 
 def _second_pass(options: Options, needs: Needs, cv: object, keys: Collection[str]) -> str | None:

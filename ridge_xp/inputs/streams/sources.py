@@ -17,6 +17,7 @@ from ...core.passes.rows import Part, Rows
 from ...core.structures.moments import Reduction
 from ..rows.data import Data, has_weight, require_weight, training_data
 from ..rows.error_cov import error_variances
+from ..rows.missing import complete_data, require_one_pattern
 from ..rows.placement import place
 from ..values.frames import require_same_index
 from ..values.header import Header
@@ -64,6 +65,7 @@ class BatchReader(NamedTuple):
     """
     has_variances: bool
     """Whether the batches hold `error_cov`."""
+    drops_missing: bool = False
     targets: slice | None = None
     edges: Indices | None = None
     """The row numbers at which `Rows.codes` rises by one, if it numbers consecutive blocks."""
@@ -80,6 +82,9 @@ class BatchReader(NamedTuple):
             if key not in parts:
                 raise ValueError(f"{key} is missing; give it in every batch")
         require_same_index(parts)
+        if self.drops_missing:
+            data = complete_data(parts["X"], parts["y"], parts, None, self.header)
+            return require_one_pattern(data, "batches")
         return training_data(parts["X"], parts["y"], parts.get("sample_weight"), like=self.header)
 
     def _labels(self, batch: Batch, data: Data) -> dict[str, BatchLabels]:

@@ -115,7 +115,7 @@ def is_masked(value: object) -> bool:
 def _host_array(value: Any, name: str) -> HostArray:
     if is_masked(value):
         where = ", ".join(map(str, np.argwhere(np.ma.getmaskarray(value))[0]))
-        raise ValueError(f"{name} has a masked value at [{where}]; drop or fill such rows first")
+        raise ValueError(f"{name} has a masked value at [{where}]; {cure_for_missing(name)}")
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -234,7 +234,12 @@ def require_finite(array: Array, name: str, columns: tuple[str, ...] | None = No
     where = f"row {row}"
     if column and (array.shape[1] > 1 or name == "X"):
         where += f", column {columns[column[0]]!r}" if columns else f", column {column[0]}"
-    raise ValueError(f"{name} contains {what} at {where}; drop or fill such rows first")
+    raise ValueError(f"{name} contains {what} at {where}; {cure_for_missing(name, what == 'NaN')}")
+
+
+def cure_for_missing(name: str, is_missing: bool = True) -> str:
+    droppable = is_missing and name in ("X", "y", "sample_weight")
+    return "drop or fill such rows first" + ', or fit with missing="drop"' * droppable
 
 
 def parameter(

@@ -29,6 +29,8 @@ class Header(NamedTuple):
     roundings: tuple[Any, ...] = ()
     """The fields of a `Rounding` for each column of long integers."""
     terms: tuple[Term, ...] = ()
+    drops_missing: bool = False
+    """Whether the rows were read with `missing="drop"`, as new rows then are."""
 
     def dtype(self, library: Library) -> DType:
         """The float type of results."""

@@ -1,6 +1,6 @@
 """Group and cluster labels of any type, as integer codes on the host."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -137,19 +137,35 @@ def label_array(value: Any, name: str) -> HostArray:
 
 def _complete(labels: HostArray, name: str, weight: Array | None) -> HostArray:
     """The labels with none missing. A row of weight 0 that has none borrows another row's."""
-    masked, labels = np.ma.getmask(labels), np.asarray(labels)
-    objects = labels.dtype.kind == "O"
-    missing = masked | np.asarray([*map(is_missing, labels)] if objects else labels != labels)
+    missing, labels = _are_missing(labels), np.asarray(labels)
     if not missing.any():
         return labels
     needed = missing
     if weight is not None and not library_of(weight).is_traced(weight):
         needed = missing & (library_of(weight).to_host(weight) > 0)
     if needed.any():
-        raise ValueError(f"{name} is missing at row {np.argmax(needed)}; give every row a label")
+        raise ValueError(
+            f"{name} is missing at row {np.argmax(needed)}; give every row a label, "
+            'or fit with missing="drop"'
+        )
     if missing.all():
         return np.zeros(len(labels), int)
     return labels[np.where(missing, np.argmin(missing), np.arange(len(labels)))]
+
+
+def missing_labels(value: Any, name: str, n: int) -> HostArray:
+    """(n,): whether each row lacks a label. Labels of the wrong shape are for `label_codes`."""
+    found = np.zeros(n, bool)
+    for column in value.values() if isinstance(value, Mapping) else split_columns(value, name, n):
+        if (labels := label_array(column, name)).shape in ((n,), (n, 1)):
+            found |= _are_missing(labels.reshape(n))
+    return found
+
+
+def _are_missing(labels: HostArray) -> HostArray:
+    masked, labels = np.ma.getmask(labels), np.asarray(labels)
+    objects = labels.dtype.kind == "O"
+    return masked | np.asarray([*map(is_missing, labels)] if objects else labels != labels)
 
 
 def is_missing(label: Any) -> bool:
