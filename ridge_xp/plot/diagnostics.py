@@ -36,7 +36,7 @@ def residuals(
     target: int | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One diagnostic of a fit's residuals, `√w (y − ŷ)`. Rows of weight 0 are left out.
+    """One diagnostic of a fit's residuals, `√w (y − ŷ)`. Rows that it drops are left out.
 
     - `"fitted"`: against the fitted values, for any rows.
     - `"scale"`: the root of their standardised size, against the fitted values.
@@ -51,9 +51,9 @@ def residuals(
     require_same_index({"X": X, "y": y, "sample_weight": sample_weight})
     rows = read_rows(fit, X, absorb, sample_weight)
     x = host(rows.values)
-    observed, _ = per_row(y, "y", len(x), chosen, rows.weight)
+    observed, _ = per_row(y, "y", len(x), chosen, rows.weight, fit._layout.header.drops_missing)
     weight = np.ones(len(x)) if rows.weight is None else host(rows.weight)
-    used = weight > 0
+    used = (weight > 0) & ~np.isnan(observed - x)
     x, values = x[used], (np.sqrt(weight) * (observed - x))[used]
     if kind != "fitted":
         # The mean training weight would hide that the fit's weights were left out.

@@ -109,4 +109,4 @@ def _is_curve(x: HostArray, values: HostArray) -> bool:
     """Whether `values` follow the sorted x. Noise turns at two points in three, a curve at few."""
     steps = np.diff(values)
     turns = np.count_nonzero(steps[:-1] * steps[1:] < 0)
-    return bool(x[0] < x[-1] and turns <= max(2, len(x) / 3))
+    return bool(x[0] < np.fmax.reduce(x) and turns <= max(2, len(x) / 3))

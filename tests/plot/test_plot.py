@@ -245,6 +245,15 @@ def test_ridge_residuals_are_near_their_exact_standardisation():
     close(trend.get_xydata(), points.reshape(3, -1, 2).mean(axis=1))
 
 
+@pytest.mark.parametrize("kind", ["fitted", "leverage"])
+def test_rows_with_missing_values_are_left_out(kind):
+    A, b = X.copy(), y.copy()
+    A[0, 1] = b[1] = np.nan
+    ax = plot.residuals(rx.fit(A, b, missing="drop"), A, b, kind=kind)
+    expected = plot.residuals(rx.fit(X[2:], y[2:]), X[2:], y[2:], kind=kind)
+    close(ax.lines[0].get_xydata(), expected.lines[0].get_xydata())
+
+
 def test_a_row_of_leverage_one_is_left_out():
     rows = np.column_stack([X, np.arange(N) == 0])
     assert len(plot.residuals(rx.fit(rows, y, 0), rows, y, kind="qq").lines[0].get_xdata()) == N - 1

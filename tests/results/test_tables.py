@@ -172,6 +172,22 @@ def test_fixed_effects_have_rows_and_explain_what_they_absorb():
         assert re.search("Fixed effects: firm +12 levels", str(result.summary()))
 
 
+def test_bounds_bands_and_missing_values():
+    targets = pd.DataFrame({"u": y, "v": y.where(FIRM > 0)})
+    models = [
+        rx.fit(X, y, 0, bounds={"b": (0, None)}),
+        rx.select(X, y, bands=["p", "p", "q"]),
+        rx.fit(X, targets, 0, missing="drop"),
+    ]
+    table = rx.table(models, keep=["a", "b"])
+    rows, some = read(table), sm.OLS(targets["v"], sm.add_constant(X), missing="drop").fit()
+    assert rows["b"][0][:2] == ["0.000", rows["b"][0][4]]
+    assert value(rows["b"][0][5]) == pytest.approx(some.params["b"], abs=5e-4)
+    assert rows["Rows"] == [["96", "", "96", "", "96", "88"]]
+    assert rows["alpha"][0][2] == "by band"
+    assert "In (1), tests ignore the bounds. At a bound: b." in table
+
+
 def test_a_column_named_intercept_has_its_own_row():
     fit = rx.fit(X.rename(columns={"a": "intercept"}), y, 0)
     rows = read(rx.table(fit))

@@ -11,7 +11,7 @@ from ...core.inference.methods.auto import MethodName
 from ..fitted import Fitted
 from .coefficients import Tests, term_columns, term_names
 from .report import number
-from .summary import bound_notes, df_range, untested
+from .summary import df_range, held_names, untested
 
 MOST_DIGITS = 10
 """A number that needs more, before or after the point, is written with an exponent."""
@@ -85,7 +85,10 @@ def fit_columns(result: Fitted, kept: list[str], method: MethodName, style: Styl
         unit.capitalize(): count,
     }
     labels = [*map(style.label, names)]
-    notes = untested(result, tests, t, own, labels) + bound_notes(result, columns, own, labels)
+    notes = untested(result, tests, t, own, labels)
+    if result._state.penalty.bounds is not None:
+        held = held_names(result, own, labels)
+        notes.append("Tests ignore the bounds" + (f". At a bound: {held}." if held else "."))
     return FitColumns(
         ["ridge", tests.method.name] if apart else ["estimate"], cells, tests, facts, notes
     )
@@ -102,7 +105,7 @@ def fit_facts(result: Fitted) -> dict[str, str]:
         "Rows": f"{result.n_samples:,}",
         "R-squared": _rounded(value(result.r_squared), 1, 3),
         "Within R-squared": within,
-        "alpha": number(value(result.alpha), 4),
+        "alpha": "by band" if result._layout.bands else number(value(result.alpha), 4),
         "edf": _rounded(value(result.edf), 1, 1),
     }
 

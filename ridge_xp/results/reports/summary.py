@@ -159,17 +159,22 @@ def bound_notes(
     """What the bounds do to the `kept` terms of one fit, whose `term_columns` are given."""
     if result._state.penalty.bounds is None:
         return []
-    names, held = np.array(labels)[kept], _flat(result, bounded.held(result._inference))
-    held = held[listed(result)][kept]
+    names, held = np.array(labels)[kept], held_names(result, kept, labels)
     rejected = (np.isnan(columns["lower"]) & ~np.isnan(columns["t"])).ravel()[kept]
     notes = ["Tests ignore the bounds, and intervals are cut to them."]
-    if held.any():
-        notes.append(f"At a bound, and so with no ridge std err: {_some(names[held])}.")
+    if held:
+        notes.append(f"At a bound, and so with no ridge std err: {held}.")
     if rejected.any():
         notes.append(
             f"The data reject the bound on {_some(names[rejected])}: its interval is outside."
         )
     return notes
+
+
+def held_names(result: Fitted, kept: list[int], labels: Sequence[str]) -> str:
+    """Some of the `kept` terms whose coefficients are at a bound, or "" if none is."""
+    held = _flat(result, bounded.held(result._inference))[listed(result)][kept]
+    return _some(np.array(labels)[kept][held])
 
 
 def _some(names: HostArray) -> str:
