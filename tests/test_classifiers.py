@@ -229,6 +229,44 @@ def test_a_formula_takes_its_labels_from_a_column(kind):
         model.fit(data, y)
 
 
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_rows_with_a_missing_value_are_dropped_before_classes_are_counted(multilabel):
+    X, y, w = sample()
+    labels = indicators(X).astype(float) if multilabel else NAMES[y].astype(object)
+    theirs = linear_model.RidgeClassifierCV(ALPHAS, class_weight="balanced")
+    theirs.fit(X[9:], labels[9:], w[9:])
+    X[:3, 1], w[3:6], labels[6:9], labels[0] = np.nan, np.nan, None, 1 if multilabel else "other"
+    parts = (slice(0, 4), slice(4, 20), slice(20, 60))
+    batches = [{"X": X[at], "y": labels[at], "sample_weight": w[at]} for at in parts]
+    model = rx.RidgeClassifierCV(ALPHAS, cv="loo", class_weight="balanced", missing="drop")
+    for data in [(X, labels, w), (batches,)]:
+        assert_same(reloaded(model.fit(*data)), theirs, X[9:])
+        assert model.score(*data) == pytest.approx(theirs.score(X[9:], labels[9:], w[9:]))
+    plain = linear_model.RidgeClassifier().fit(X[9:], labels[9:], w[9:])
+    assert_same(rx.RidgeClassifier(missing="drop").fit(iter(batches)), plain, X[9:])
+    with pytest.raises(ValueError, match="no label to predict"):
+        model.predict(X)
+
+
+def test_a_formula_drops_a_level_whose_rows_have_no_label():
+    X, y, _ = sample()
+    data = pd.DataFrame({"fruit": NAMES[y], "a": X[:, 0], "site": ["u"] * 2 + ["v", "w"] * 29})
+    data.loc[:1, "fruit"], data.loc[2, "a"] = None, np.nan
+    expected = rx.RidgeClassifier.from_formula("fruit ~ a + site", data[3:])
+    model = rx.RidgeClassifier.from_formula("fruit ~ a + site", data, missing="drop")
+    assert_same(model, expected, data[3:])
+    assert model.score(data[2:]) == expected.score(data[3:])
+
+
+def test_bands_get_the_penalties_that_the_targets_would():
+    X, y, _ = sample()
+    options = {"bands": list("aabbb"), "cv": "reml"}
+    expected = rx.select(X, 2.0 * (y[:, None] == np.arange(4)) - 1, **options)
+    model = rx.RidgeClassifierCV(**options).fit(X, NAMES[y])
+    np.testing.assert_allclose(model.band_alphas_, expected.band_alphas)
+    assert model.best_score_ == pytest.approx(-expected.scores.mean(axis=1).min())
+
+
 def test_positive_coefficients_are_chosen_by_stratified_folds():
     X, y, _ = sample(2)
     X, y = X[np.argsort(y)], np.sort(y)

@@ -20,6 +20,7 @@ class TakesFormula(Linear, LinearOptions):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
         tags.target_tags.required = self.formula is None
         return tags
 
@@ -47,7 +48,7 @@ class TakesFormula(Linear, LinearOptions):
         assert self.formula is not None
         rows = {name: column_or(x, name, data) for name, x in given.items()}
         weight, intercept = rows.get("sample_weight"), bool(self.fit_intercept)
-        drops = self._options().get("missing") == "drop"
+        drops = self.missing == "drop"
         formula, X, y = read_formula(self.formula, data, y, weight, intercept, given, drops)
         if formula.absorbed:
             named = names_columns(given.get("absorb"), "absorb", data)

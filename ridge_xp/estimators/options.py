@@ -36,6 +36,7 @@ class LinearOptions:
     positive: bool = False
     standardize: bool = False
     solver: Solver | IterativeSolver = "auto"
+    missing: Missing = "raise"
     backend: Backend | None = None
     progress: bool = True
     formula: str | None = None
@@ -52,7 +53,6 @@ class RegressorOptions(LinearOptions):
     max_lag: int | None = None
     sigma2: Numbers | None = None
     keep_residuals: bool | None = None
-    missing: Missing = "raise"
 
 
 @declares_options

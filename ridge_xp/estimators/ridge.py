@@ -24,7 +24,6 @@ class _Regressor(RegressorMixin, TakesFormula, RegressorOptions):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.input_tags.allow_nan = self.missing == "drop"
         return tags
 
     def fit(

@@ -44,7 +44,7 @@ def seen_with(
 ) -> Seen | None:
     """`seen` with the X, y and sample_weight in `parts`. It stays None until a row has weight."""
     X, known = parts["X"], seen.classes if seen else None
-    labels, place = read_labels(X, parts["y"], parts.get("sample_weight"), known)
+    labels, place = read_labels(parts, known, options.missing)
     if not labels.used.any():
         return seen
     labels = labels.among(labels.classes if known is None else known.union(labels.classes))
@@ -96,22 +96,23 @@ def widened(seen: Seen, classes: Classes) -> Seen:
     return Seen(classes, Moments._of(replace(total, stack=stack, header=header)))
 
 
-def all_labels(runner: Runner) -> Labels:
+def all_labels(runner: Runner, missing: str) -> Labels:
     """The labels of all batches, from one pass."""
-    first = None if runner.first is None else _labels(None, runner.first)[0].classes
-    found = runner.reduce(partial(_labels, first), list.__add__) or []
+    first = None if runner.first is None else _labels(None, missing, runner.first)[0].classes
+    found = runner.reduce(partial(_labels, first, missing), list.__add__) or []
     require_weight(any(part.used.any() for part in found))
     return Labels.joined(found)
 
 
-def _labels(like: Classes | None, batch: Batch) -> list[Labels]:
+def _labels(like: Classes | None, missing: str, batch: Batch) -> list[Labels]:
     with naming(batch):
-        parts = batch.parts
-        return [read_labels(parts["X"], parts["y"], parts.get("sample_weight"), like)[0]]
+        return [read_labels(batch.parts, like, missing)[0]]
 
 
-def encoded(classes: Classes, by_class: HostArray | None, parts: dict[str, Any]) -> dict[str, Any]:
+def encoded(
+    classes: Classes, by_class: HostArray | None, missing: str, parts: dict[str, Any]
+) -> dict[str, Any]:
     """The parts of a batch, with targets and their weights in place of labels."""
-    labels, place = read_labels(parts["X"], parts["y"], parts.get("sample_weight"), classes)
+    labels, place = read_labels(parts, classes, missing)
     y, weight = labels.among(classes).encoded(place, by_class)
     return parts | {"y": y, "sample_weight": weight}

@@ -16,6 +16,7 @@ from ...inputs.rows.classes import (
     Labels,
     class_weights,
     is_balanced,
+    missing_marks,
     read_labels,
     require_weighted_classes,
 )
@@ -23,7 +24,8 @@ from ...inputs.rows.data import MODEL_OPTIONS, Options, require_weight
 from ...inputs.streams.batches import Batch, Runner, Transformed, naming
 from ...inputs.streams.reading import holds_out
 from ...inputs.values.array_like import ArrayLike, BatchesLike, Numbers, RowsLike
-from ...inputs.values.arrays import copied, is_dask
+from ...inputs.values.arrays import copied, find_non_finite, is_dask
+from ...inputs.values.labels import label_array
 from ...results.result import RidgeResult
 from ...training import Training, deferred, is_empty, moment_options
 from ..base import ClassifierMixin, declares_options
@@ -78,10 +80,16 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
             self._training = training
         return self
 
+    def _read(self, data: Any, y: Any, given: dict[str, Any]) -> tuple[Any, Any, Any, Any]:
+        if y is None or (labels := label_array(y, "y")).dtype.kind in "biuf":
+            return super()._read(data, y, given)
+        formula, X, _, rows = super()._read(data, missing_marks(labels), given)
+        return formula, X, y, rows
+
     def _of_rows(
         self, X: object, y: object, rows: dict[str, Any], formula: Formula | None
     ) -> Training:
-        labels, place = read_labels(X, y, rows.get("sample_weight"))
+        labels, place = read_labels({"X": X, "y": y, **rows}, None, self.missing)
         y, weight = labels.encoded(place, self._class_weights(labels))
         options = self._for_labels(
             self._options_with(formula), labels, rows.get("groups") is not None
@@ -92,10 +100,12 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
     def _of_batches(self, runner: Runner, again: Runner) -> Training:
         """Read the labels from `runner`, and fit the same batches from `again`."""
         with reporting(self.progress):
-            labels = all_labels(runner)
-        batches = Transformed(again, partial(encoded, labels.classes, self._class_weights(labels)))
+            labels = all_labels(runner, self.missing)
+        encode = partial(encoded, labels.classes, self._class_weights(labels), self.missing)
         options = self._for_labels(self._options(), labels, "groups" in runner.keys)
-        return self._train(batches, None, options).replaced(classes=labels.classes)
+        return self._train(Transformed(again, encode), None, options).replaced(
+            classes=labels.classes
+        )
 
     def _class_weights(self, labels: Labels) -> HostArray | None:
         require_weighted_classes(self.class_weight, labels.classes)
@@ -151,7 +161,7 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
                 seen = seen_with_batches(seen, source, weight, shared._replace(progress=False))
         seen = require_weight(seen)
         if classes is not None and not seen.classes.multilabel:
-            seen = widened(seen, seen.classes.union(read_labels(None, classes, None)[0].classes))
+            seen = widened(seen, seen.classes.union(read_labels({"y": classes})[0].classes))
         return deferred(seen.moments, copied(options), shared).replaced(classes=seen.classes)
 
     @property
@@ -183,7 +193,7 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
         Numbers come in the library and on the device of the model, and other labels in NumPy.
         """
         decision: Any = self.decision_function(X)
-        decode = self._classes.decode
+        decode = partial(_predicted, self._classes, self._trained.header.drops_missing)
         if not is_dask(decision):
             return decode(decision)
         blank = decode(library_of(decision._meta).zeros(0, *decision.shape[1:]))
@@ -213,12 +223,21 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
 
     def _hits(self, parts: dict[str, Any]) -> HostArray:
         """The weight of the rows that are predicted right, and that of all rows."""
-        X, classes = parts["X"], self._classes
-        decision = self.decision_function(X)
-        labels, (library, weight) = read_labels(X, parts["y"], parts.get("sample_weight"), classes)
-        right = labels.agree(classes, decision)
+        decision = self.decision_function(parts["X"])
+        missing = "drop" if self._trained.header.drops_missing else "raise"
+        labels, (library, weight) = read_labels(parts, self._classes, missing)
+        right = labels.agree(self._classes, decision)
         weights = np.ones(len(right)) if weight is None else library.to_host(weight)
         return np.array([weights[right].sum(dtype=float), weights.sum(dtype=float)])
+
+
+def _predicted(classes: Classes, may_be_missing: bool, decision: Array) -> Array:
+    if may_be_missing and find_non_finite(decision):
+        raise ValueError(
+            "X has a row with a missing value, for which there is no label to predict; drop or "
+            "fill such rows, or call decision_function, which gives NaN there"
+        )
+    return classes.decode(decision)
 
 
 def _batch_hits(model: _Classifier, batch: Batch) -> HostArray:

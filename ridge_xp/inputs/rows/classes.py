@@ -1,6 +1,6 @@
 """Class labels as targets of −1 and 1, the weights of classes, and decisions back as labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from typing import Any, NamedTuple
@@ -10,10 +10,11 @@ import numpy as np
 from ..._backend import NUMPY, Array, HostArray, Indices, Library, find_library, library_of
 from ..values.arrays import as_array, float_type, is_sparse, parameter
 from ..values.frames import NO_TABLE, Table, read_table, require_same_index
-from ..values.labels import label_array, label_codes
+from ..values.labels import label_array, label_codes, missing_labels
 from ..values.tracing import to_library, tracing_library
 from .data import weights
 from .given import unwrapped
+from .missing import complete_data
 
 
 class Classes(NamedTuple):
@@ -146,6 +147,8 @@ class Labels(NamedTuple):
                 f"y has {len(self.codes)} rows but X has {decision.shape[0]} rows; "
                 "pass one for each row of X"
             )
+        if not self.used.any():
+            return self.used
         classes.union(self.classes)  # Labels of another kind could only be all wrong.
         found = library_of(decision).to_host(classes.codes(decision))
         if classes.multilabel:
@@ -154,12 +157,13 @@ class Labels(NamedTuple):
 
 
 def read_labels(
-    X: Any, y: Any, sample_weight: Any, like: Classes | None = None
+    parts: Mapping[str, Any], like: Classes | None = None, missing: str = "raise"
 ) -> tuple[Labels, Place]:
-    """Read y and the weights of the rows of X.
+    """Read the labels and weights in `parts`, which has X, y and any per-row data.
 
-    Multilabel columns are put in the order of `like`. Rows of weight 0 add no class.
+    Multilabel columns are put in the order of `like`. A row that is dropped adds no class.
     """
+    X, y, sample_weight = map(parts.get, ("X", "y", "sample_weight"))
     if y is None:
         raise ValueError(
             "the fit requires y to be passed, but the target y is None; pass X and its labels, "
@@ -170,12 +174,18 @@ def read_labels(
     library = tracer or find_library(getattr(X, "data", None) if is_sparse(X) else X) or NUMPY
     values = _on_host(unwrapped(y))
     weight, used = None, np.ones(len(values), bool)
-    if sample_weight is not None:
+    if missing == "drop":
+        marks = missing_marks(values)
+        weight, used = (
+            complete_data(X, library.asarray(marks), parts, tracer).rows.weight,
+            marks == 0,
+        )
+    elif sample_weight is not None:
         with library.on_device():
             like_rows = library.zeros(len(values))
         weight = weights(to_library(sample_weight, tracer), like_rows, NO_TABLE)
-        if not library.is_traced(weight):
-            used = library.to_host(weight) > 0
+    if weight is not None and not library.is_traced(weight):
+        used = library.to_host(weight) > 0
     if values.ndim == 2 and values.shape[1] > 1:
         table = read_table(y, "y", like and like.names)
         member = _indicators(values if table.names is None else table.values, used)
@@ -183,6 +193,12 @@ def read_labels(
         return Labels(classes, member, used), Place(library, weight)
     classes, codes = _coded(values, used)
     return Labels(classes, codes, used), Place(library, weight)
+
+
+def missing_marks(labels: HostArray) -> HostArray:
+    """(n,): a target of numbers that is NaN in just the rows that lack any label."""
+    lacking = missing_labels(labels.ravel(), "y", labels.size).reshape(len(labels), -1)
+    return np.where(lacking.any(axis=1), np.nan, 0).astype(np.float32)
 
 
 def _on_host(y: Any) -> HostArray:
