@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate, pairwise
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -276,6 +276,10 @@ class Library:
         """Stack `function(block, *args)` along the first axis."""
         return loops.stack(self, function, arrays, size, args)
 
+    def map_problems(self, function: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
+        """`map_rows`, where `size` problems are a full block of work, however small the arrays."""
+        return self.map_rows(function, arrays, size, *args)
+
     def passes_only(self, n: int, width: int) -> AbstractContextManager[Any]:
         """Settings for work that is nearly all in passes over n rows of `width` numbers."""
         return nullcontext()
@@ -397,6 +401,11 @@ class Library:
     def stacked(self, x: Array) -> Array:
         """The same stack of small arrays, laid out as this library works on it fastest."""
         return x
+
+    def add_to_first(self, x: Native, values: Array) -> Array:
+        """x with `values` added to `x[..., 0]`. It may be overwritten."""
+        x[..., 0] += values
+        return cast(Array, x)
 
     def stack_matmul(self, a: Array, b: Array) -> Array:
         """`a @ b` for two stacks of small matrices."""

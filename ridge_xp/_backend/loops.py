@@ -60,7 +60,15 @@ def total(library: Looping, term: Callable[..., T], arrays: Any, size: int, args
     return reduce(add_trees, totals)
 
 
-def stack(library: Looping, function: Callable[..., T], arrays: Any, size: int, args: Any) -> T:
+def stack(
+    library: Looping,
+    function: Callable[..., T],
+    arrays: Any,
+    size: int,
+    args: Any,
+    elements: int = 0,
+) -> T:
+    """`elements` is the work in one block, where the size of its first array does not show it."""
     n = first_leaf(arrays).shape[0]
     if n <= size:
         return function(arrays, *args)
@@ -79,5 +87,5 @@ def stack(library: Looping, function: Callable[..., T], arrays: Any, size: int, 
             put(start, function(_block(arrays, start, size), *args))
 
     put(0, first)
-    library.in_threads(run, starts, _elements(arrays, size), "block")
+    library.in_threads(run, starts, elements or _elements(arrays, size), "block")
     return whole

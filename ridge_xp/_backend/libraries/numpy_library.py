@@ -1,17 +1,21 @@
 """NumPy, through its own namespace: small fits cannot afford a wrapper."""
 
 import operator
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import loops
 from ..protocols import HostArray, Native
 from ..system import threads
 from . import numpy_stacks
 from .numpy_like import NumPyLike
 from .overlay import Overlay
+
+T = TypeVar("T")
 
 _REDUCTIONS = {
     "all": np.logical_and,
@@ -82,6 +86,12 @@ class NumPyLibrary(NumPyLike):
 
     def inner_products(self, a: Native, b: Native, run: int | None = None) -> Native:
         return super().inner_products(a, b) if a.dtype.char == "f" else a.T @ b
+
+    def map_problems(self, function: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
+        return loops.stack(self, function, arrays, size, args, self.block_elements)
+
+    def take_rows(self, x: Native, index: Native) -> Native:
+        return x.take(index, 0) if x.flags.c_contiguous else x[index]
 
     def passes_only(self, n: int, width: int) -> AbstractContextManager[Any]:
         thin = width <= 256 and n * width >= 2**22
