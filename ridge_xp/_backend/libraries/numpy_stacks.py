@@ -14,12 +14,13 @@ LARGEST_PRODUCT, LARGEST_FACTOR = 12, 96
 
 def _last(x: Native) -> Native:
     """A view or a copy whose last axis is the stack's, and is contiguous."""
-    x = np.moveaxis(x, 0, -1)
+    x = x.transpose(*range(1, x.ndim), 0)
     return x if x.strides[-1] in (0, x.itemsize) else np.ascontiguousarray(x)
 
 
 def stacked(x: Native) -> Native:
-    return x if x.ndim == 1 or x.shape[1] > LARGEST_FACTOR else np.moveaxis(_last(x), -1, 0)
+    small = x.ndim > 1 and x.shape[1] <= LARGEST_FACTOR
+    return _last(x).transpose(-1, *range(x.ndim - 1)) if small else x
 
 
 def matmul(a: Native, b: Native) -> Native:

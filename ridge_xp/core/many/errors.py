@@ -8,7 +8,7 @@ is `σ² K M K'`, and `σ̂² = RSS / (Σd − tr M + tr EME)`.
 
 from typing import NamedTuple
 
-from ..._backend import Array, library_of
+from ..._backend import Array, library_of, tree_map
 from ..accuracy import safe_divisor, safe_sqrt, smallest_trusted
 from .scatter import Scatter, column_squares
 from .solving import Flags, Inverses, Problems, Settings, cholesky, svd_inverses
@@ -56,16 +56,17 @@ def errors_by_cholesky(
 ) -> tuple[Errors, Array]:
     """From sums of products, and whether that is accurate. `second` has the squared discounts."""
     library, p = library_of(scatter), scatter.n_features
-    xp, problems = library.xp, Problems.of(scatter, settings, flags, False)
+    xp, scatter = library.xp, tree_map(library.stacked, scatter)
+    problems = Problems.of(scatter, settings, flags, False)
     own, varies = problems.scatter, library.promote(problems.varies)
     factor, rss, trusted = _factorise(own)
-    R = factor[:, :, :p]
-    ridge = inverse = library.stack_solve(R, library.stacked(library.eye(p) * varies[:, :, None]))
+    R, identity = factor[:, :, :p], xp.broadcast_to(library.eye(p), (rss.shape[0], p, p))
+    ridge = inverse = library.stack_solve(R, identity) * varies[:, None, :]
     if not library.shortcut(settings.alpha == 0) or library.is_differentiated(settings):
-        both = xp.concat([own.matrix[:, :, :p], R.mT * varies[:, None, :]], axis=2)
         shift = settings.alpha * problems.factor + (1 - varies)
-        half = cholesky(both, shift, own.sizes[:, :p])[0]
-        ridge = library.stack_solve(half[:, :, :p], half[:, :, p:])
+        upper = cholesky(own.matrix, shift, own.sizes[:, :p])[0][:, :, :p]
+        half = library.stack_solve(upper, identity) * varies[:, None, :]
+        ridge = library.stack_matmul(half, library.stack_matmul(R, half).mT)
     if second is not None:
         second = second if flags.intercept else second.about_zero(False)
         root, _, accurate = _factorise(second)

@@ -51,7 +51,7 @@ def fit_groups(
     sums = products.weight[:, None] * products.mean
     squares = products.sizes + sums * products.mean
     require_in_range(library.xp.sum(squares, axis=0), library.xp.sum(sums, axis=0))
-    solution, solved, trusted = library.map_rows(_solve, products, size, settings, flags)
+    solution, solved, trusted = library.map_problems(_solve, products, size, settings, flags)
     fixed_rows, fixed, fixed_settings = library.stop_gradient((rows, products, settings))
     factored = replace_untrusted(fixed, trusted, partial(_sums, fixed_rows, groups, factored=True))
     careful = _for_some(by_svd, factored, fixed_settings, flags)
@@ -60,6 +60,7 @@ def fit_groups(
 
 def _solve(products: Scatter, settings: Settings, flags: Flags) -> tuple[Solution, Array, Array]:
     library = library_of(products)
+    products = tree_map(library.stacked, products)
     solution, solved = by_cholesky(products, settings, flags)
     return solution, solved, solved & products_suffice(library.stop_gradient(products), flags)
 
@@ -67,7 +68,7 @@ def _solve(products: Scatter, settings: Settings, flags: Flags) -> tuple[Solutio
 def group_errors(sums: GroupSums, settings: Settings, flags: Flags) -> Errors:
     library, products = library_of(sums), sums.products
     size = tile_size(library, products.n_features, products.squares.shape[1])
-    errors, _ = library.map_rows(errors_by_cholesky, products, size, None, settings, flags)
+    errors, _ = library.map_problems(errors_by_cholesky, products, size, None, settings, flags)
     careful = _for_some(errors_by_svd, sums.factored, None, library.stop_gradient(settings), flags)
     return replace_untrusted(errors, sums.trusted, careful)
 
@@ -75,7 +76,9 @@ def group_errors(sums: GroupSums, settings: Settings, flags: Flags) -> Errors:
 def _for_some(function: Callable[..., T], sums: Scatter, *args: object) -> Callable[[Indices], T]:
     library = library_of(sums)
     size = tile_size(library, sums.n_features, sums.squares.shape[1])
-    return lambda chosen: library.map_rows(function, sums.at(library.asarray(chosen)), size, *args)
+    return lambda chosen: library.map_problems(
+        function, sums.at(library.asarray(chosen)), size, *args
+    )
 
 
 def _sums(rows: Rows, groups: Groups, chosen: Indices, factored: bool) -> Scatter:
@@ -90,7 +93,7 @@ def _sums(rows: Rows, groups: Groups, chosen: Indices, factored: bool) -> Scatte
     if groups.order is None and len(chosen) * lengths.min() == rows.X.shape[0] == lengths.sum():
         shape = len(chosen), int(lengths[0])
         stacks = tree_map(lambda x: xp.reshape(x, shape + tuple(x.shape[1:])), arrays)
-        return library.map_rows(_of_stack, stacks, tile(shape[1]), factored)
+        return library.map_problems(_of_stack, stacks, tile(shape[1]), factored)
     classes = (np.log(lengths) / np.log(PADDING)).astype(int)
     members = [np.flatnonzero(classes == c) for c in np.unique(classes)]
     starts, parts = groups.starts[chosen], []
@@ -99,7 +102,7 @@ def _sums(rows: Rows, groups: Groups, chosen: Indices, factored: bool) -> Scatte
         longest, spans = int(lengths[own].max()), (starts[own], lengths[own])
         options = arrays, order, longest, bool(lengths[own].min() < longest), factored
         parts.append(
-            library.map_rows(_gather, tree_map(library.asarray, spans), tile(longest), *options)
+            library.map_problems(_gather, tree_map(library.asarray, spans), tile(longest), *options)
         )
     if len(parts) == 1:
         return parts[0]

@@ -91,15 +91,21 @@ def column_squares(matrix: Array) -> Array:
 
 
 def centred(
-    weight: Array, count: Array, origin: Array, sums: Array, products: Array, sizes: Array
+    weight: Array,
+    count: Array,
+    origin: Array,
+    sums: Array,
+    products: Array,
+    squares: Array,
+    sizes: Array,
 ) -> Scatter:
-    """From the `sums`, `products` and squares of the columns about an `origin`.
+    """From the `sums`, `products` and y's `squares` about an `origin`.
 
     `products` is overwritten.
     """
     p, offset = products.shape[1], sums / safe_divisor(weight)[:, None]
     products -= sums[:, :p, None] * offset[:, None, :]
-    squares = sizes[:, p:] - sums[:, p:] * offset[:, p:]
+    squares = squares - sums[:, p:] * offset[:, p:]
     return Scatter(weight, count, origin, offset, products, squares, sizes)
 
 
@@ -129,10 +135,9 @@ def of_rows(X: Array, Y: Array, weight: Array | None, factored: bool) -> Scatter
         block = (xp.concat([X, Y], axis=2) - offset[:, None, :]) * xp.sqrt(w.mT)
         return Scatter(total, count, origin, offset, *_triangle(block, p), column_squares(block))
     WX, WY = (X, Y) if weight is None else (X * w.mT, Y * w.mT)
-    products = library.stacked(xp.concat([WX.mT @ X, X.mT @ WY], axis=2))
+    products = xp.concat([WX.mT @ X, X.mT @ WY], axis=2)
     sizes = xp.concat([diagonal(products), library.row_dots(WY.mT, Y.mT)], axis=1)
-    origin, sums, sizes = map(library.stacked, (origin, sums, sizes))
-    return centred(total, count, origin, sums, products, sizes)
+    return centred(total, count, origin, sums, products, sizes[:, p:], sizes)
 
 
 def _triangle(block: Array, p: int) -> tuple[Array, Array]:

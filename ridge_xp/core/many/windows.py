@@ -16,7 +16,7 @@ from ..._backend import Array, HostArray, Indices, Library, library_of, tree_map
 from ..passes.rows import Rows
 from .errors import Errors, errors_by_cholesky, errors_by_svd
 from .groups import Groups, take
-from .scatter import Scatter, centred, diagonal, of_rows, require_in_range, union
+from .scatter import Scatter, centred, of_rows, require_in_range, union
 from .solving import Flags, Settings, Solution, by_cholesky, by_svd, replace_untrusted, tile_size
 
 T = TypeVar("T")
@@ -153,10 +153,10 @@ def _each(
         chosen, own = np.unique(run, return_inverse=True)
         index = tree_map(library.asarray, (run, own, place))
         known = fixed, edges, cores(fixed, chosen, True), shares, careful, fixed_args
-        return library.map_rows(_of_windows, index, max(size // 4, 1), *known)
+        return library.map_problems(_of_windows, index, max(size // 4, 1), *known)
 
     tiles = edges, cores(series, np.arange(len(runs.edges)), False)
-    found = library.map_rows(_of_runs, tiles, max(size // m, 1), series, shares, fast, args)
+    found = library.map_problems(_of_runs, tiles, max(size // m, 1), series, shares, fast, args)
     slot = library.asarray(runs.slot)
     values, trusted = tree_map(lambda x: _by_row(x, slot), found)
     return replace_untrusted(values, trusted | ~series.enough, carefully)
@@ -177,13 +177,13 @@ def _cores(series: Series, runs: Runs, chosen: Indices, discount: float, factore
     needed = np.flatnonzero(np.cumsum(depth))
     rows = library.asarray(np.r_[runs.edges[needed, -m:], np.full((1, m), n - 1)])
     shares = library.constant(discount ** np.arange(m - 1.0, -1, -1))
-    spans = library.map_rows(_of_edges, rows, max(size // 2, 1), series, shares, factored)
+    spans = library.map_problems(_of_edges, rows, max(size // 2, 1), series, shares, factored)
 
     def join(newer: Scatter, ends: Indices, present: HostArray, steps: int) -> Scatter:
         """Add to each the span that ends at one of `ends`, which is that many runs older."""
         older = library.asarray(np.where(present, ends, len(needed)))
         by = library.constant(discount ** (m * steps))
-        return library.map_rows(_join, (newer, older), size, spans, by, factored)
+        return library.map_problems(_join, (newer, older), size, spans, by, factored)
 
     last, own = np.searchsorted(needed, chosen) - 1, np.arange(len(needed) + 1)
     position, core = np.append(runs.position[needed], 0), int(reach.max())
@@ -271,15 +271,15 @@ def _products(cores: Scatter, edges: Array, series: Series, shares: Array) -> Sc
     weighted = values * weight
 
     def summed(terms: Array, core: Array | None = None) -> Array:
-        leading = terms.shape[:-2]
-        sums = xp.reshape(xp.reshape(terms, (-1, terms.shape[-1])) @ shares.T, (*leading, runs, m))
+        """Over the edges of each window, with `core` added to the first of the terms."""
         if core is not None:
-            sums += xp.moveaxis(core, 0, -1)[..., None] * shares[:, 0]
-        return xp.moveaxis(xp.reshape(sums, (*leading, runs * m)), -1, 0)
+            terms = library.add_to_first(terms, xp.moveaxis(core, 0, -1))
+        sums = xp.reshape(terms, (-1, terms.shape[-1])) @ shares.T
+        return xp.moveaxis(xp.reshape(sums, (*terms.shape[:-2], runs * m)), -1, 0)
 
     products = summed(weighted[:p, None, ...] * values, cores.matrix)
-    squares = xp.concat([diagonal(cores.matrix), cores.squares], axis=1)
-    origin = library.stacked(xp.repeat(origin, m, axis=0))
-    sums = summed(weight), summed(counted), origin, summed(weighted), products
-    scatter = centred(*sums, summed(weighted * values, squares))
-    return scatter._replace(sizes=summed(weighted * values, cores.sizes))
+    squares = summed(weighted[p:, ...] * values[p:, ...], cores.squares)
+    sizes = summed(weighted * values, cores.sizes)
+    origin = xp.repeat(origin.T, m, axis=1).T
+    sums = summed(weight), summed(counted), origin, summed(weighted)
+    return centred(*sums, products, squares, sizes)
