@@ -98,6 +98,9 @@ def _triangulate(matrix: Array, norms: Array, rounding: Array, scale: Array) -> 
     order = xp.argsort(-sizes, axis=-1, stable=True)
     ordered = xp.take_along_axis(reduced * units[..., None, :], order[..., None, :], axis=-1)
     orthonormal, upper = xp.linalg.qr(ordered)
+    # So is what a column leaves beside its copies, which could stand in for a much smaller column.
+    noise = 4 * eps * (1 + largest) * xp.take_along_axis(units, order, axis=-1)
+    upper = xp.where(xp.abs(upper) <= noise[..., None, :], 0.0, upper)
 
     grading = xp.max(sizes, axis=-1) / xp.min(xp.where(sizes > 0, sizes, xp.inf), axis=-1)
     condition = values[..., 0] / xp.min(xp.where(in_rank, values, xp.inf), axis=-1)
