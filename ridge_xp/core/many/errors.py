@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..._backend import Array, library_of, tree_map
 from ..accuracy import safe_divisor, safe_sqrt, smallest_trusted
-from .scatter import Scatter, column_squares
+from .scatter import Scatter, column_squares, least_square
 from .solving import Flags, Inverses, Problems, Settings, cholesky, svd_inverses
 
 
@@ -38,7 +38,8 @@ def _factorise(scatter: Scatter) -> tuple[Array, Array, Array]:
     """
     library, p, sizes = library_of(scatter), scatter.n_features, scatter.sizes
     xp = library.xp
-    factor, trusted = cholesky(scatter.matrix, library.promote(sizes[:, :p] == 0), sizes[:, :p])
+    constant = library.promote(sizes[:, :p] <= least_square(sizes))
+    factor, trusted = cholesky(scatter.matrix, constant, sizes[:, :p])
     coef = library.stack_solve(factor[:, :, :p], factor[:, :, p:])
     rss = scatter.squares - column_squares(factor[:, :, p:])
     rounded = sizes[:, p:] + library.row_dots(coef.mT**2, sizes[:, None, :p])
@@ -70,6 +71,7 @@ def errors_by_cholesky(
     if second is not None:
         second = second if flags.intercept else second.about_zero(False)
         root, _, accurate = _factorise(second)
+        root = root * library.promote(second.sizes[:, :p, None] > least_square(root))
         second, trusted = second._replace(matrix=root), trusted & accurate
     # A constant column other than 0 could stand in for the intercept.
     intercept = xp.all(problems.varies | (own.mean[:, :p] == 0), axis=1, keepdims=True)
@@ -111,10 +113,11 @@ def _errors(
     library, scatter = library_of(problems), problems.scatter
     xp, times, p = library.xp, library.stack_matmul, scatter.n_features
     Z, mean, (ridge, inverse, rank, rss) = scatter.matrix[:, :, p:], scatter.mean, inverses
+    ones = int(flags.intercept)
     # The variance of ȳ, and the degrees of freedom that least squares leaves.
-    level = flags.intercept / safe_divisor(scatter.weight)
-    df = spare = scatter.count - rank - flags.intercept
-    rows, root = scatter.count, None
+    level = ones / safe_divisor(scatter.weight)
+    df = spare = scatter.count - rank - ones
+    rows, root, lost = scatter.count, None, None
     if second is not None:
         # `root` is C with C'C = M. Its last row, from the gap between the means, covaries with ȳ.
         gap = (second.origin - scatter.origin + (second.offset - scatter.offset))[:, None, :p]
@@ -123,7 +126,10 @@ def _errors(
         root, level = times(factor, inverse), level * size
         spare = scatter.count - xp.sum(root**2, axis=(1, 2)) - level * size
         rows = scatter.count**2 / safe_divisor(second.count)
-        df = rows - rank - flags.intercept
+        df = rows - rank - ones
+        # The squared discounts underflow first, for a column that last changed long ago.
+        lost = problems.varies & (second.sizes[:, :p] <= least_square(root))
+        lost = xp.concat([xp.any(lost, axis=1, keepdims=True), lost], axis=1)
 
     def loadings(matrix: Array) -> Array:
         return matrix if root is None else times(matrix, root.mT)
@@ -150,10 +156,12 @@ def _errors(
         shrunk = loadings(E)
         more = xp.sum(library.row_dots(shrunk, shrunk), axis=1)
         errors = scales(unit_variances(ridge), rss + column_squares(times(E, Z)), spare + more)
+    if lost is not None:
+        errors, testable = xp.where(lost[:, None, :], xp.nan, errors), testable & ~lost
     coef = times(inverse, Z).mT
     intercept = mean[:, p:] - library.row_dots(coef, mean[:, None, :p])
     # Repeated rows give wide data residual degrees of freedom, but still bound no coefficient.
-    tall = rows > xp.sum(library.promote(problems.varies), axis=1) + flags.intercept
+    tall = rows > xp.sum(library.promote(problems.varies), axis=1) + ones
     testable = (testable & (tall & ~exact)[:, None])[:, None, :]
     centre = xp.where(testable, xp.concat([intercept[:, :, None], coef], axis=2), xp.nan)
     return Errors(

@@ -48,7 +48,7 @@ def fit_many(
         n = xp.astype(sums.products.count, library.arange(0).dtype)
         # By default, as many rows as there are parameters with no penalty.
         factor = library.zeros(p) + (1 if settings.factor is None else settings.factor)
-        free = xp.count_nonzero(settings.alpha * factor == 0) + flags.intercept
+        free = xp.count_nonzero(settings.alpha * factor == 0) + int(flags.intercept)
         enough = (n > 0) & (n >= (free if min_rows is None else min_rows))
         return Fits(_only(enough, solution), n[:, None], parts=(Part(sums, settings, enough),))
     n = plan.counts(rows.weight, library)
