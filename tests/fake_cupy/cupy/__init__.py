@@ -292,6 +292,8 @@ def get_default_memory_pool():
 
 def _svd(matrix, full_matrices):
     """By QR iteration and, unless the matrix is tall, of its transpose."""
+    if matrix.ndim > 2:
+        return tuple(np.linalg.svd(matrix, full_matrices))
     if len(matrix) > matrix.shape[1]:
         return scipy.linalg.svd(matrix, full_matrices, lapack_driver="gesvd")
     left, values, right = scipy.linalg.svd(matrix.T, full_matrices, lapack_driver="gesvd")
