@@ -135,7 +135,7 @@ def test_every_window_holds_the_right_rows(window, halflife, copied):
         Z = X[rows, : 2 - copied] - w @ X[rows, : 2 - copied] / w.sum()
         gram = (1 + copied) * Z.T * w @ Z + alpha * np.eye(2 - copied)
         expected = np.linalg.solve(gram, Z.T * w @ (y[rows] - y[end]))
-        np.testing.assert_allclose(many.coefficients[end], expected + [0, 0], 1e-7, 1e-10)
+        np.testing.assert_allclose(many.coefficients[end], np.resize(expected, 2), 1e-7, 1e-10)
         assert many.n_samples[end] == len(rows)
 
 
@@ -216,7 +216,7 @@ def test_intervals_under_a_halflife_cover(halflife, alpha):
     y = beta[0] + X @ beta[1:] + rng.normal(size=len(X))
     many = rx.rolling(X, y, alpha, halflife=halflife, by=np.arange(len(X)) // 60)
     low, high = many.confidence_intervals(include_intercept=True)[59::60].T
-    assert 0.935 < np.mean((low.T <= beta) & (beta <= high.T)) < 0.99
+    assert 0.935 < np.mean((beta >= low.T) & (beta <= high.T)) < 0.99
 
 
 def test_missing_values_are_dropped_for_their_own_target():

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._backend import Array, library_of, tree_map
+from ..._backend import Array, compiled, library_of, tree_map
 from ..passes.limits import require_memory
 from ..passes.rows import Rows
 from .errors import Errors
@@ -77,7 +77,12 @@ def _only(enough: Array, values: T) -> T:
     library = library_of(enough)
     if library.shortcut(library.xp.all(enough)):
         return values
-    return tree_map(lambda x: library.xp.where(by_problem(enough, x), x, np.nan), values)
+    return _masked(enough, values)
+
+
+@compiled
+def _masked(enough: Array, values: T) -> T:
+    return tree_map(lambda x: library_of(x).xp.where(by_problem(enough, x), x, np.nan), values)
 
 
 def _side_by_side(parts: Sequence[T]) -> T:

@@ -9,16 +9,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._backend import Array, Indices, first_leaf, library_of, tree_map
+from ..._backend import Array, Indices, compiled, first_leaf, library_of, tree_map
 from ..passes.rows import Rows
 from .errors import Errors, errors_by_cholesky, errors_by_svd, products_suffice
-from .scatter import Scatter, of_rows, require_in_range, union
+from .scatter import Scatter, in_range, of_rows, require_in_range, union
 from .solving import Flags, Settings, Solution, by_cholesky, by_svd, replace_untrusted, tile_size
 
 T = TypeVar("T")
 
-PADDING = 1.3
-"""The most that the lengths in one stack differ by, as a ratio."""
+PADDING, COMPILED_PADDING = 1.3, 4
+"""The most that the lengths in one stack differ by, as a ratio; more if each stack is compiled."""
 
 
 class Groups(NamedTuple):
@@ -48,14 +48,18 @@ def fit_groups(
 ) -> tuple[Solution, GroupSums]:
     library, size = rows.library, tile_size(rows.library, rows.n_features, rows.n_targets)
     products = _sums(rows, groups, np.arange(len(groups.lengths)), False)
-    sums = products.weight[:, None] * products.mean
-    squares = products.sizes + sums * products.mean
-    require_in_range(library.xp.sum(squares, axis=0), library.xp.sum(sums, axis=0))
+    require_in_range(_in_range(products))
     solution, solved, trusted = library.map_problems(_solve, products, size, settings, flags)
     fixed_rows, fixed, fixed_settings = library.stop_gradient((rows, products, settings))
     factored = replace_untrusted(fixed, trusted, partial(_sums, fixed_rows, groups, factored=True))
     careful = _for_some(by_svd, factored, fixed_settings, flags)
     return replace_untrusted(solution, solved, careful), GroupSums(products, trusted, factored)
+
+
+@compiled
+def _in_range(products: Scatter) -> Array:
+    xp, sums = library_of(products).xp, products.weight[:, None] * products.mean
+    return in_range(xp.sum(products.sizes + sums * products.mean, axis=0), xp.sum(sums, axis=0))
 
 
 def _solve(products: Scatter, settings: Settings, flags: Flags) -> tuple[Solution, Array, Array]:
@@ -94,7 +98,9 @@ def _sums(rows: Rows, groups: Groups, chosen: Indices, factored: bool) -> Scatte
         shape = len(chosen), int(lengths[0])
         stacks = tree_map(lambda x: xp.reshape(x, shape + tuple(x.shape[1:])), arrays)
         return library.map_problems(_of_stack, stacks, tile(shape[1]), factored)
-    classes = (np.log(lengths) / np.log(PADDING)).astype(int)
+    classes = (np.log(lengths) / np.log(PADDING if library.mutable else COMPILED_PADDING)).astype(
+        int
+    )
     members = [np.flatnonzero(classes == c) for c in np.unique(classes)]
     starts, parts = groups.starts[chosen], []
     order = None if groups.order is None else library.asarray(groups.order)
@@ -106,8 +112,12 @@ def _sums(rows: Rows, groups: Groups, chosen: Indices, factored: bool) -> Scatte
         )
     if len(parts) == 1:
         return parts[0]
-    joined = tree_map(lambda *x: xp.concat(x), *parts)
-    return joined.at(library.asarray(np.argsort(np.concatenate(members))))
+    return _joined(tuple(parts), library.asarray(np.argsort(np.concatenate(members))))
+
+
+@compiled
+def _joined(parts: tuple[Scatter, ...], order: Array) -> Scatter:
+    return tree_map(lambda *x: library_of(x).xp.concat(x), *parts).at(order)
 
 
 def _gather(

@@ -40,6 +40,7 @@ class Scatter(NamedTuple):
     def mean(self) -> Array:
         return self.origin + self.offset
 
+    @compiled
     def at(self, index: Array) -> "Scatter":
         return tree_map(lambda x: library_of(x).take_rows(x, index), self)
 
@@ -73,11 +74,16 @@ def least_square(like: Array) -> float:
     return float(library.xp.finfo(like.dtype).smallest_normal) / library.eps(like.dtype)
 
 
-def require_in_range(squares: Array, sums: Array) -> None:
-    """Refuse columns whose `squares` are not finite, or vanish although their `sums` do not."""
-    library, least = library_of(squares), least_square(squares)
+@compiled
+def in_range(squares: Array, sums: Array) -> Array:
+    """Whether the columns' `squares` are finite, and vanish only where their `sums` do."""
+    least = least_square(squares)
     usable = (squares < 1 / least) & ((squares > least) | ((sums == 0) & (squares == 0)))
-    if library.known(library.xp.all(usable)) is False:
+    return library_of(squares).xp.all(usable)
+
+
+def require_in_range(usable: Array) -> None:
+    if library_of(usable).known(usable) is False:
         raise OutOfRangeError
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._backend import Array, Indices, Library, library_of, tree_map
+from ..._backend import Array, Indices, Library, compiled, library_of, tree_map
 from ..accuracy import safe_divisor, smallest_trusted
 from ..solvers import svd
 from ..structures.agreement import r_squared
@@ -205,21 +205,30 @@ def replace_untrusted(values: T, trusted: Array, careful: Callable[[Indices], T]
     so derivatives stay those of `values`.
     """
     library, count = library_of(trusted), trusted.shape[0]
-    xp, fixed = library.xp, library.stop_gradient(values)
+    fixed, slots = library.stop_gradient(values), None
     if library.is_traced(trusted):
         right = library.with_fallback(
-            xp.all(trusted), lambda: fixed, lambda: careful(np.arange(count))
+            library.xp.all(trusted), lambda: fixed, lambda: careful(np.arange(count))
         )
     else:
         doubtful = ~library.to_host(trusted)
         if not doubtful.any():
             return values
         slots = library.asarray(np.maximum(np.cumsum(doubtful) - 1, 0))
-        right = tree_map(lambda x: library.take_rows(x, slots), careful(np.flatnonzero(doubtful)))
+        right = careful(np.flatnonzero(doubtful))
+    return _choose(trusted, values, right, slots, library.is_differentiated(values))
 
-    def choose(fast: Array, constant: Array, slow: Array) -> Array:
-        if library.is_differentiated(fast):
+
+@compiled
+def _choose(trusted: Array, values: T, right: T, slots: Array | None, differentiated: bool) -> T:
+    library = library_of(trusted)
+    xp = library.xp
+
+    def choose(fast: Array, slow: Array) -> Array:
+        slow = slow if slots is None else library.take_rows(slow, slots)
+        if differentiated:
+            constant = library.stop_gradient(fast)
             slow = slow + xp.where(xp.isfinite(constant), fast - constant, 0.0)
         return xp.where(by_problem(trusted, fast), fast, slow)
 
-    return tree_map(choose, values, fixed, right)
+    return tree_map(choose, values, right)

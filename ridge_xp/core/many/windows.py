@@ -12,11 +12,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._backend import Array, HostArray, Indices, Library, library_of, tree_map
+from ..._backend import Array, HostArray, Indices, Library, compiled, library_of, tree_map
 from ..passes.rows import Rows
 from .errors import Errors, errors_by_cholesky, errors_by_svd
 from .groups import Groups, take
-from .scatter import Scatter, centred, of_rows, require_in_range, union
+from .scatter import Scatter, centred, in_range, of_rows, require_in_range, union
 from .solving import Flags, Settings, Solution, by_cholesky, by_svd, replace_untrusted, tile_size
 
 T = TypeVar("T")
@@ -39,15 +39,22 @@ class Series(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, enough: Array) -> "Series":
-        library = rows.library
-        weight = library.zeros(rows.size) + 1 if rows.weight is None else rows.weight
-        X, Y, weight = (
-            library.xp.concat([library.promote(x), library.zeros(1, *x.shape[1:])])
-            for x in (rows.X, rows.response, weight)
-        )
-        for x in (X, Y):
-            require_in_range(library.column_dots(x, x) * library.xp.max(weight), weight @ x)
+        X, Y, weight, usable = _extended(rows)
+        require_in_range(usable)
         return cls(X, Y, weight, enough)
+
+
+@compiled
+def _extended(rows: Rows) -> tuple[Array, Array, Array, Array]:
+    library = rows.library
+    weight = library.zeros(rows.size) + 1 if rows.weight is None else rows.weight
+    X, Y, weight = (
+        library.xp.concat([library.promote(x), library.zeros(1, *x.shape[1:])])
+        for x in (rows.X, rows.response, weight)
+    )
+    heaviest = library.xp.max(weight)
+    first, second = (in_range(library.column_dots(x, x) * heaviest, weight @ x) for x in (X, Y))
+    return X, Y, weight, first & second
 
 
 class Windows(NamedTuple):
@@ -157,14 +164,14 @@ def _each(
 
     tiles = edges, cores(series, np.arange(len(runs.edges)), False)
     found = library.map_problems(_of_runs, tiles, max(size // m, 1), series, shares, fast, args)
-    slot = library.asarray(runs.slot)
-    values, trusted = tree_map(lambda x: _by_row(x, slot), found)
+    values, trusted = _by_row(found, library.asarray(runs.slot))
     return replace_untrusted(values, trusted | ~series.enough, carefully)
 
 
-def _by_row(values: Array, slot: Array) -> Array:
-    xp = library_of(values).xp
-    return xp.take(xp.reshape(values, (-1, *values.shape[2:])), slot, axis=0)
+@compiled
+def _by_row(found: T, slot: Array) -> T:
+    xp = library_of(slot).xp
+    return tree_map(lambda x: xp.take(xp.reshape(x, (-1, *x.shape[2:])), slot, axis=0), found)
 
 
 def _cores(series: Series, runs: Runs, chosen: Indices, discount: float, factored: bool) -> Scatter:
