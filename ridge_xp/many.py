@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .core.many.windows import Windows
 from .inputs.arguments import many as read
 from .inputs.arguments.options import flag
 from .inputs.rows.data import Data, explain_out_of_range
+from .inputs.rows.missing import Missing
 from .inputs.values.array_like import ArrayLike, Numbers
 from .results.many import Labels, ManyFits, ManyLayout
 
@@ -29,7 +30,7 @@ def fit_each(
     fit_intercept: bool = True,
     penalty_factor: Numbers | None = None,
     standardize: bool = False,
-    missing: Literal["raise", "drop"] = "raise",
+    missing: Missing = "raise",
     progress: bool = True,
     sample_weight: ArrayLike | float | None = None,
 ) -> ManyFits:
@@ -58,13 +59,14 @@ def fit_each(
         )
     if stack is not None:
         X, y, sample_weight = read.flattened(stack, y, sample_weight)
-    data = read.read_rows(X, y, sample_weight, (alpha, penalty_factor))
+    data, _ = read.read_rows(X, y, sample_weight, by, missing, (alpha, penalty_factor))
     if stack is None:
-        groups, _, keys = read.read_groups(by, data.rows.size, data.table)
+        groups, keys = read.read_groups(by, data)
         labels = Labels(keys)
     else:
         groups, labels = Groups(np.full(stack.shape[0], stack.shape[1])), None
-    fits = _fit(data, groups, flags, alpha, penalty_factor, min_rows, missing, progress)
+    length = None if stack is None else stack.shape[1]
+    fits = _fit(data, groups, flags, alpha, penalty_factor, min_rows, progress, length)
     return ManyFits(fits, ManyLayout(data.header, flags, labels))
 
 
@@ -80,7 +82,7 @@ def rolling(
     fit_intercept: bool = True,
     penalty_factor: Numbers | None = None,
     standardize: bool = False,
-    missing: Literal["raise", "drop"] = "raise",
+    missing: Missing = "raise",
     progress: bool = True,
     sample_weight: ArrayLike | float | None = None,
 ) -> ManyFits:
@@ -111,17 +113,13 @@ def rolling(
     X, by = read.split_labels(X, by)
     if read.as_stack(X) is not None:
         raise ValueError("X has three dimensions; put its rows end to end, and label them with by")
-    data = read.read_rows(X, y, sample_weight, (alpha, penalty_factor))
+    data, given = read.read_rows(X, y, sample_weight, by, missing, (alpha, penalty_factor))
     n, index = data.rows.size, data.targets.index if data.table.index is None else data.table.index
-    groups, labels = Groups(np.array([n])), None
-    if by is not None:
-        # Even a row of weight 0 takes up a place in its group's windows, so it needs a label.
-        groups, codes, names = read.read_groups(by, n, data.table._replace(weight=None))
-        labels = names[codes]
+    groups, labels = (Groups(np.array([n])), None) if by is None else read.read_series(by, data)
     windows = Windows(groups, window and min(window, n + 1), discount)
-    fits = _fit(data, windows, flags, alpha, penalty_factor, min_rows, missing, progress)
+    fits = _fit(data, windows, flags, alpha, penalty_factor, min_rows, progress)
     with library_of(fits).scope():
-        ahead = forecasts(load((data.given or data.rows).X), windows, fits.solution)
+        ahead = forecasts(load(given), windows, fits.solution)
     keys = np.arange(n) if index is None else index
     layout = ManyLayout(data.header, flags, Labels(keys, labels, windows))
     return ManyFits(fits._replace(forecasts=ahead), layout)
@@ -138,15 +136,17 @@ def _fit(
     alpha: Any,
     penalty_factor: Any,
     min_rows: int | None,
-    missing: str,
     progress: bool,
+    length: int | None = None,
 ) -> Fits:
+    """`length` is that of the problems of a 3-D X."""
     with data.rows.library.scope(), reporting(flag(progress, "progress")):
-        tasks, same_rows = read.read_tasks(data, alpha, penalty_factor, missing)
         each = []
-        for rows, settings in tasks:
+        for rows, settings in read.read_tasks(data, alpha, penalty_factor):
             try:
                 each.append(fit_many(rows, plan, settings, flags, min_rows))
             except OutOfRangeError:
+                if length is not None:
+                    read.require_finite_stack(rows, length)
                 explain_out_of_range(data._replace(rows=rows))
-        return join_targets(each, same_rows)
+        return join_targets(each, not data.members)

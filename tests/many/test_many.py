@@ -239,6 +239,9 @@ def test_missing_values_are_dropped_for_their_own_target():
         )
     assert np.isnan(roll.forecasts[100]).all()
     assert np.isfinite(roll.forecasts[101:]).all()
+    alone = rx.rolling(X, Y[:, 0], window=30, missing="drop")
+    np.testing.assert_allclose(alone.forecasts, roll.forecasts[:, 0])
+    assert np.flatnonzero(np.isnan(each.predict(X, by=labels)[:, 0])).tolist() == [100]
 
 
 def test_a_row_with_no_label_is_dropped():
@@ -343,6 +346,7 @@ def sparse(X):
         (lambda: rx.rolling(X, y, window=4, min_rows=5), "min_rows is 5 but window is 4"),
         (lambda: rx.rolling(*STACK), "three dimensions"),
         (lambda: rx.rolling(X, y, -1), "alpha is -1"),
+        (lambda: rx.rolling(X, y, penalty_factor=[1, np.inf, 1]), "drop those from X"),
         (lambda: rx.rolling(X * 1e200, y), "too large or too small"),
         (lambda: rx.rolling(X, y, missing="skip"), "missing is 'skip'"),
         (lambda: rx.rolling(X, y * np.inf, missing="drop"), "y contains infinity"),

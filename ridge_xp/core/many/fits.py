@@ -11,7 +11,7 @@ from ..passes.rows import Rows
 from .errors import Errors
 from .groups import Groups, GroupSums, fit_groups, group_errors
 from .solving import Flags, Settings, Solution, by_problem
-from .windows import RUN, Series, Windows, fit_windows, window_errors
+from .windows import Series, Windows, fit_windows, shortest_run, window_errors
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ def _require_memory(rows: Rows, plan: Groups | Windows) -> None:
     if isinstance(plan, Groups):
         count, held = len(plan.lengths), 3 * len(plan.lengths)
     else:
-        count, held = n, 4 * n / max(RUN, p // 4) + 4 * max(RUN, p // 4)
+        count, held = n, 4 * n // shortest_run(n, p) + 8 * shortest_run(n, p)
     what = f"making {count:,} fits of {p:,} columns and {k:,} target(s)"
     elements = (held + 20) * p * (p + k) + 4 * count * p * k
     require_memory(elements, rows, what, "make fewer at a time, or call fit in a loop")

@@ -7,6 +7,7 @@ built by doubling. No row is ever subtracted, and none after a window's end is u
 origin.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -21,8 +22,10 @@ from .solving import Flags, Settings, Solution, by_cholesky, by_svd, replace_unt
 
 T = TypeVar("T")
 
-RUN = 16
-"""The least length of a run. Longer ones make the cores cheaper and the edges dearer."""
+
+def shortest_run(n: int, p: int) -> int:
+    """Longer runs make the cores cheaper and the edges dearer, in time and in memory."""
+    return max(16, min(p // 4, math.isqrt(n) // 2))
 
 
 class Series(NamedTuple):
@@ -102,7 +105,7 @@ class Runs(NamedTuple):
         lengths, (order, position) = windows.groups.lengths, windows.positions()
         n, longest = len(order), int(lengths.max())
         window = windows.length if (windows.length or n) < longest else None
-        least = max(RUN, p // 4)
+        least = shortest_run(n, p)
         # A window of whole runs has the fewest edge rows.
         m = min(range(least, 2 * least), key=lambda m: (window or 0) % m)
         m = min(m, window or n, -(-n // len(lengths)))

@@ -1,30 +1,33 @@
 """Reads the rows, the labels and the options of `fit_each` and `rolling`."""
 
+from collections.abc import Iterator
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, get_args
 
 import numpy as np
 
-from ..._backend import Array, HostArray, Indices, Library, Sparse, find_library, library_of, load
+from ..._backend import Array, HostArray, Indices, Sparse, find_library, library_of, load
 from ...core.many.groups import Groups
 from ...core.many.solving import Settings
 from ...core.passes.rows import Rows
-from ..rows.data import Data, design, require_width, training_data
-from ..values.arrays import as_array, is_dask, is_sparse, join_library, require_finite
+from ..rows.data import Data, design, has_weight, require_weight, require_width, training_data
+from ..rows.missing import Missing, complete_data, present_weights, unmasked
+from ..values.arrays import (
+    as_array,
+    cure_for_missing,
+    find_non_finite,
+    is_dask,
+    is_sparse,
+    join_library,
+    require_finite,
+)
 from ..values.frames import Table, read_table
 from ..values.header import Header
 from ..values.integers import require_harmless_rounding
-from ..values.labels import label_codes
+from ..values.labels import label_array, label_codes, missing_labels
 from ..values.tracing import require_no_truncation, to_library, tracing_library
 from .options import choice, per_target
 from .penalty import excludes_columns, read_penalty
-
-
-class Task(NamedTuple):
-    """Targets that share their rows and their alpha."""
-
-    rows: Rows
-    settings: Settings
 
 
 def whole_number(value: object, name: str) -> int | None:
@@ -76,7 +79,7 @@ def as_stack(X: Any) -> Array | None:
             )
         library = find_library(X[0])
         return as_array(X if library is None else library.xp.stack(X), "X")
-    return as_array(X, "X") if len(getattr(X, "shape", ())) == 3 else None
+    return as_array(unmasked(X), "X") if len(getattr(X, "shape", ())) == 3 else None
 
 
 def flattened(X: Array, y: Any, sample_weight: Any) -> tuple[Array, Any, Any]:
@@ -84,7 +87,7 @@ def flattened(X: Array, y: Any, sample_weight: Any) -> tuple[Array, Any, Any]:
     problems, rows, _ = X.shape
 
     def flat(value: Any, name: str, most: int) -> Any:
-        array = as_array(read_table(value, name).values, name)
+        array = as_array(unmasked(read_table(value, name).values), name)
         if tuple(array.shape[:2]) != (problems, rows) or array.ndim > most:
             raise ValueError(
                 f"{name} has shape {tuple(array.shape)} but X has {problems} problems of {rows} "
@@ -100,66 +103,75 @@ def flattened(X: Array, y: Any, sample_weight: Any) -> tuple[Array, Any, Any]:
     return flat(X, "X", 3), None if y is None else flat(y, "y", 3), sample_weight
 
 
-def read_rows(X: Any, y: Any, sample_weight: Any, options: tuple[Any, ...]) -> Data:
-    """`options` are the arguments that might be traced."""
-    data = training_data(X, y, sample_weight, tracing_library(options))
+def read_rows(
+    X: Any, y: Any, sample_weight: Any, by: Any, missing: object, options: tuple[Any, ...]
+) -> tuple[Data, Array]:
+    """The data in memory, and X with its missing values. `options` might be traced."""
+    tracer = tracing_library((*options, X, y, sample_weight))
+    if choice(missing, "missing", get_args(Missing)) == "drop":
+        given = training_data(unmasked(X), unmasked(y), None, tracer).rows.X
+        data = complete_data(X, y, {"sample_weight": sample_weight, "groups": by}, tracer)
+    else:
+        data = training_data(X, y, sample_weight, tracer)
+        given = (data.given or data.rows).X
     require_harmless_rounding(data.header.roundings)
-    rows = data.rows
+    require_weight(has_weight(rows := data.rows))
     if isinstance(rows.Y, Sparse):
         raise TypeError("y is sparse, but many fits at once need dense rows; pass y.toarray()")
-    return data._replace(rows=Rows(load(rows.X), load(rows.Y), rows.weight))
+    loaded = Rows(load(rows.X), load(rows.Y), rows.weight)
+    return data._replace(rows=loaded), loaded.X if given is rows.X else given
 
 
-def read_groups(by: Any, n: int, table: Table) -> tuple[Groups, Indices, HostArray]:
-    """The rows of each label, each row's code, and the label of each code."""
-    codes, labels = label_codes(by, "by", n, table)
-    lengths = np.bincount(codes, minlength=len(labels))
+def read_groups(by: Any, data: Data) -> tuple[Groups, HostArray]:
+    """The rows of each label, and the labels."""
+    codes, labels = label_codes(by, "by", data.rows.size, data.table)
+    return _groups(codes), labels
+
+
+def read_series(by: Any, data: Data) -> tuple[Groups, HostArray]:
+    """The rows of each label, and each row's label. Unlabelled rows are in nobody's windows."""
+    n = data.rows.size
+    codes, labels = label_codes(by, "by", n, data.table)
+    if data.rows.weight is None or not (gaps := missing_labels(by, "by", n)).any():
+        return _groups(codes), labels[codes]
+    return _groups(np.where(gaps, len(labels), codes)), np.array(label_array(by, "by")).reshape(n)
+
+
+def _groups(codes: Indices) -> Groups:
+    lengths = np.bincount(codes)
     if (codes[1:] >= codes[:-1]).all():
-        return Groups(lengths), codes, labels
+        return Groups(lengths)
     # NumPy sorts 16-bit integers by radix, several times faster.
-    order = np.argsort(codes.astype(np.uint16) if len(labels) <= 2**16 else codes, kind="stable")
-    return Groups(lengths, order), codes, labels
+    narrow = codes.astype(np.uint16) if len(lengths) <= 2**16 else codes
+    return Groups(lengths, np.argsort(narrow, kind="stable"))
 
 
-def read_tasks(
-    data: Data, alpha: Any, penalty_factor: Any, missing: str
-) -> tuple[list[Task], bool]:
-    """One task for all targets, or one for each; and whether they all have the same rows."""
+def read_tasks(data: Data, alpha: Any, penalty_factor: Any) -> Iterator[tuple[Rows, Settings]]:
+    """All targets together if they share their rows and their alpha, and else one at a time."""
     rows, library = data.rows, data.rows.library
-    xp, k = library.xp, rows.n_targets
-    alphas = per_target(alpha, "alpha", data)
+    xp, alphas = library.xp, per_target(alpha, "alpha", data)
     penalty = read_penalty(penalty_factor, library, rows.n_features, data.header)
     if excludes_columns(penalty, data.header):
         raise ValueError("penalty_factor is infinite for some columns; drop those from X instead")
-    factor = penalty.factor
-    if rows.weight is not None:
-        weight = library.promote(rows.weight)
-        # A traced weight cannot be refused, so a bad one gives NaN.
-        rows = rows._replace(weight=xp.where(weight >= 0, weight, xp.nan))
-    complete = None
-    if choice(missing, "missing", ("raise", "drop")) == "drop":
-        rows, complete = _without_missing(rows, library)
-    same_rows = k == 1 or complete is None or library.known(xp.all(complete == complete[:, :1]))
-
-    def task(j: int, own: Rows) -> Task:
-        if complete is not None:
-            weight = library.promote(complete[:, j])
-            own = own._replace(weight=weight if own.weight is None else own.weight * weight)
-        return Task(own, Settings(alphas[j % alphas.shape[0]], factor))
-
-    if same_rows and alphas.shape[0] == 1:
-        return [task(0, rows)], True
-    return [task(j, rows._replace(Y=rows.response[:, j : j + 1])) for j in range(k)], bool(
-        same_rows
-    )
+    together = alphas.shape[0] == 1 and not data.members
+    for j in range(1 if together else rows.n_targets):
+        Y, weight = rows.response if together else rows.response[:, j : j + 1], rows.weight
+        weight = present_weights(data, j) if data.members else weight
+        if weight is not None:
+            # A traced weight cannot be refused, so a bad one gives NaN.
+            weight = xp.where(weight >= 0, library.promote(weight), xp.nan)
+        yield Rows(rows.X, Y, weight), Settings(alphas[j % alphas.shape[0]], penalty.factor)
 
 
-def _without_missing(rows: Rows, library: Library) -> tuple[Rows, Array]:
-    """The rows with 0 for NaN, and (n, k) whether each row is complete for each target."""
-    xp, X, Y = library.xp, library.promote(rows.X), library.promote(rows.response)
-    gaps, target_gaps = xp.isnan(X), xp.isnan(Y)
-    complete = ~(xp.any(gaps, axis=1, keepdims=True) | target_gaps)
-    return rows._replace(X=xp.where(gaps, 0.0, X), Y=xp.where(target_gaps, 0.0, Y)), complete
+def require_finite_stack(rows: Rows, length: int) -> None:
+    """For rows that were problems of this length."""
+    for name, values in (("X", rows.X), ("y", rows.response)):
+        if (found := find_non_finite(values)) is not None:
+            problem, row = divmod(found[1][0], length)
+            cure = cure_for_missing(name, found[0] == "NaN")
+            raise ValueError(
+                f"{name} contains {found[0]} at row {row} of problem {problem}; {cure}"
+            )
 
 
 def new_rows(X: Any, header: Header, coef: Array) -> tuple[Array, Table]:
@@ -168,7 +180,10 @@ def new_rows(X: Any, header: Header, coef: Array) -> tuple[Array, Table]:
     table = read_table(X, "X", header.names) if stack is None else Table(stack)
     values = load(design(table.values)) if stack is None else stack
     require_width(values.shape[-1], coef.shape[-1], "the model")
-    require_finite(library_of(values).xp.reshape(values, (-1, values.shape[-1])), "X", header.names)
+    if not header.drops_missing:
+        require_finite(
+            library_of(values).xp.reshape(values, (-1, values.shape[-1])), "X", header.names
+        )
     values = to_library(values, library if library.is_traced(coef) else None)
     if find_library(X) is None and not isinstance(X, list | tuple):
         require_no_truncation(values, library, "X")
