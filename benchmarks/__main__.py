@@ -8,7 +8,7 @@ from .cases import Case, Report, run
 
 GROUPS = ("fit", "inference", "selection", "jax", "large", "frames", "sweep", "growth")
 GROUPS += ("classifiers", "bounds")
-GROUPS += ("kernels",)
+GROUPS += ("kernels", "many")
 
 
 def select(filters: list[str]) -> list[tuple[str, Case]]:

@@ -20,7 +20,7 @@ from .measure import FULL, QUICK, Reading, amount, figure, pace
 PACKAGES = (
     *("numpy", "scipy", "jax", "torch", "cupy-cuda12x", "cupy-cuda13x", "dask", "pandas", "polars"),
     *("scikit-learn", "statsmodels", "econometrust", "fastridge", "himalaya", "pyfixest"),
-    "glimix-core",
+    *("glimix-core", "polars-ds"),
 )
 
 

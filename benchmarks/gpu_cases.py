@@ -19,6 +19,7 @@ from . import peers
 from .cases import Case, faster, within
 from .data import correlated, dense, grid, library
 from .kernels import NYSTROM, nystrom_on_device
+from .many import EACH, each_on_device
 from .measure import Reading, Side, amount, race
 from .peers import solution
 from .selection import each_target
@@ -254,6 +255,7 @@ FOLDS = _case(
     "folds", "5 folds, {n}×{p}, {k} targets, {a} alphas", folds, faster(12), np.float32, **MANY
 )
 KERNEL_RIDGE = _case("nystrom", NYSTROM, nystrom_on_device, within(2), n=500_000, m=1_000, a=20)
+FIT_EACH = _case("fit-each", EACH, each_on_device, faster(), groups=100_000, rows=100, p=10)
 HOST = _host_case("host", "host data", False, 2_000_000)
 HOST_PINNED = _host_case("host-pinned", "pinned host data", True, 1_000_000)
 SYNCS = [
@@ -274,7 +276,7 @@ def jobs(libraries):
         *([(first, ROUTES)] if first != "jax" else []),
         (first, [FOLDS]),
         (first, [HOST, HOST_PINNED]),
-        (first, [KERNEL_RIDGE]),
+        (first, [KERNEL_RIDGE, FIT_EACH]),
         (first, SYNCS),
         (first, AGAINST_SKLEARN),
         *((name, [x for dtype in floats for x in tall_fits(dtype, False)]) for name in others),
