@@ -10,6 +10,7 @@ from ..core.kernel_ridge.columns import KernelFunction, KernelName
 from ..functions import TrainingData
 from ..inputs.arguments.scoring import ScoringLike
 from ..inputs.arguments.splits import CVLike
+from ..inputs.rows.missing import Missing
 from ..inputs.rows.placement import Backend
 from ..inputs.values.array_like import ArrayLike, Numbers, RowsLike
 from ..inputs.values.arrays import is_dask
@@ -30,6 +31,7 @@ class _KernelRegressor(RegressorMixin, Estimator[KernelResult]):
     fit_intercept: bool = True
     n_components: int | None = None
     random_state: Any = 0
+    missing: Missing = "raise"
     backend: Backend | None = None
     progress: bool = True
 
@@ -37,6 +39,7 @@ class _KernelRegressor(RegressorMixin, Estimator[KernelResult]):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = tags.input_tags.sparse = True
         tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.allow_nan = self.missing == "drop"
         return tags
 
     def predict(self, X: RowsLike) -> Array:
@@ -120,8 +123,8 @@ class KernelRidge(_KernelRegressor):
         Use so many Nyström landmarks, drawn from the rows. By default the fit is exact.
     random_state : int, None or numpy.random.RandomState
         Decides the draw.
-    backend, progress
-        As in `ridge_xp.fit`.
+    missing, backend, progress
+        As in `ridge_xp.fit`, but all targets must be missing in the same rows.
     """
 
     alpha: Numbers = 1.0

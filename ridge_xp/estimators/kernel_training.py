@@ -30,6 +30,7 @@ from ..inputs.arguments.scoring import read_loss, with_rows
 from ..inputs.arguments.splits import read_cv
 from ..inputs.rows.data import Data, Options, require_finite_rows
 from ..inputs.rows.given import Given
+from ..inputs.rows.missing import require_one_pattern
 from ..inputs.rows.placement import place
 from ..inputs.streams.batches import is_stream
 from ..inputs.streams.reading import Input
@@ -131,13 +132,14 @@ def _reading(
     count = read_components(params["n_components"], kernel)
     seed = int(check_random_state(params["random_state"]).randint(2**31))
     _require_rows(X, y, count)
-    shared = {name: params[name] for name in ("fit_intercept", "backend", "progress")}
+    shared = {name: params[name] for name in ("fit_intercept", "missing", "backend", "progress")}
     options, alpha = options._replace(keep_residuals=False, **shared), params.get("alpha")
     # Asking for leave-one-out plans a second pass, which drawing the landmarks always needs.
     cv = params.get("cv")
     cv = "loo" if cv is None or isinstance(cv, str) else cv
     with _fitting(X, y, options, alpha, cv) as data:
         if isinstance(data, Data):
+            require_one_pattern(data, "kernel fits")
             data = _placed(data, options, count, (alpha, params.get("alphas")))
         else:
             for key in data.keys - {"X", "y", "sample_weight", "groups"}:

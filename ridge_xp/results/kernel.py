@@ -27,6 +27,7 @@ from ..inputs.rows.data import (
     require_targets,
     require_weight,
 )
+from ..inputs.rows.missing import require_one_pattern, unmasked, with_patterns, without_missing
 from ..inputs.streams.batches import Batch, naming
 from ..inputs.streams.reading import partitions
 from ..inputs.values.array_like import ArrayLike, RowsLike
@@ -93,6 +94,14 @@ class KernelResult(Record):
         """Without the target axis, if y had none."""
         return values if self.header.has_targets else values[(slice(None),) * axis + (0, ...)]
 
+    def _by_row(self, values: Array, data: Data) -> Array:
+        """(rows, 1, k, ...) values with the user's axes, and NaN where a feature was missing."""
+        library = self._library
+        if data.left_out is not None:
+            missing = library.xp.reshape(data.left_out, (-1,) + (1,) * (values.ndim - 1))
+            values = library.xp.where(missing, library.xp.nan, values)
+        return self._by_target(library.cast(values[:, 0, ...], data.dtype), 1)
+
     def _remembered(self, compute: Callable[["KernelResult"], T]) -> T:
         """Compute a value once, unless it belongs to a trace, as every new array does in `jit`."""
         library = self._library
@@ -103,7 +112,18 @@ class KernelResult(Record):
         return value
 
     def _new_data(self, X: object, y: object = None, sample_weight: object = None) -> Data:
-        data = new_data(X, y, sample_weight, self._remembered(_linear_stand_in), self.header)
+        like = self._remembered(_linear_stand_in), self.header
+        if not self.header.drops_missing:
+            data = new_data(X, y, sample_weight, *like)
+        elif y is None:
+            # These weights are those of future observations, and select no rows.
+            given = new_data(unmasked(X), None, sample_weight, *like)
+            data = without_missing(given._replace(rows=Rows(given.rows.X)), None, {})
+            data = data._replace(rows=data.rows._replace(weight=given.rows.weight))
+        else:
+            given = new_data(unmasked(X), unmasked(y), None, *like)
+            data = with_patterns(without_missing(given, sample_weight, {}), given.rows.response)
+            require_one_pattern(data, "the scores of a kernel model")
         require_finite_rows(data)  # An infinite distance would give a finite kernel value.
         return data
 
@@ -118,7 +138,7 @@ class KernelResult(Record):
     @numeric
     def predict(self, X: RowsLike) -> Array:
         data = self._new_data(X)
-        return self._by_target(predict(*self._linear(data), data.dtype)[:, 0, :], 1)
+        return self._by_row(predict(*self._linear(data), data.dtype), data)
 
     @by_partition
     @numeric
@@ -154,8 +174,7 @@ class KernelResult(Record):
         size = library.block_rows(4 * sum(model.coef.shape) + self.n_features)
         centre, scale, ridge = loops.stack(library, block, (data.rows.X, own, weight), size, ())
         df = posterior.distribution.observation_df if observation else posterior.distribution.df
-        bounds = Estimate(centre, scale, df).intervals(ridge, tail)[:, 0, ...]
-        return self._by_target(library.cast(bounds, data.dtype), 1)
+        return self._by_row(Estimate(centre, scale, df).intervals(ridge, tail), data)
 
     def _diagonal(self, value: object, data: Data) -> Array | None:
         if (value is None) == (self._layout.kernel.name == "precomputed"):

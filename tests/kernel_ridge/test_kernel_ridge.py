@@ -330,6 +330,25 @@ def test_data_as_users_hold_it(m):
 
 
 @BOTH
+def test_missing_rows_are_dropped(xp, m):
+    X, Y, _, new = sample()
+    w = 2.0 * (np.arange(40) > 1)
+    whole = rx.KernelRidgeCV(ALPHAS, n_components=m).fit(X, Y, w)
+    expected, score = whole.predict_interval(new), whole.score(X, Y, w)
+    X[0, 1] = Y[1] = new[3, 0] = expected[3] = np.nan
+    model = clone(whole).set_params(missing="drop").fit(xp(X), xp(Y), 2.0)
+    xp.close(model.predict_interval(xp(new)), expected, 1e-5)
+    assert np.isnan(xp.host(model.predict(xp(new)))[:, 0]).tolist() == [i == 3 for i in range(7)]
+    assert model.score(xp(X), xp(Y)) == pytest.approx(score, abs=xp.tolerance)
+    if m:
+        close(clone(model).fit(batches(X, Y, w + 2 * (w == 0), 15)).cv_scores_, whole.cv_scores_)
+    Y[5, 0] = np.nan
+    for method in (model.fit, model.score):
+        with pytest.raises(ValueError, match="the same rows for every target"):
+            method(xp(X), xp(Y))
+
+
+@BOTH
 @pytest.mark.parametrize("kind", [rx.KernelRidge, rx.KernelRidgeCV])
 def test_saving_and_pickling(kind, m):
     X, Y, w, new = sample()
