@@ -1,4 +1,4 @@
-"""Products of a constant matrix on the host, dense or sparse, with the arrays of any library."""
+"""Constant sparse matrices on the host: products with arrays of any library, and solutions."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -7,17 +7,16 @@ import numpy as np
 
 from .base import Library
 from .libraries.numpy_library import NUMPY
-from .protocols import Array
+from .protocols import Array, HostArray
 
 HostMatrix: TypeAlias = Any
-"""A NumPy matrix, or a SciPy sparse one."""
+"""A SciPy sparse array."""
 
 
 def multiplier(matrix: HostMatrix, library: Library) -> Callable[[Array], Array]:
     """The function `matrix @ values`, which is differentiable by the values."""
-    if library is NUMPY or isinstance(matrix, np.ndarray):
-        moved = matrix if library is NUMPY else library.constant(matrix)
-        return lambda values: moved @ values
+    if library is NUMPY:
+        return lambda values: matrix @ values
     parts = matrix.tocoo()
     entries = library.constant(parts.data)
     rows, columns = (library.asarray(x.astype(np.intp)) for x in parts.coords)
@@ -26,5 +25,20 @@ def multiplier(matrix: HostMatrix, library: Library) -> Callable[[Array], Array]
     )
 
 
-def dense(matrix: HostMatrix) -> HostMatrix:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+def solve_if_narrow(matrix: HostMatrix, rhs: HostArray, work: float) -> HostArray | None:
+    """Solve a positive definite system, if reordering leaves a band that `work` can factor."""
+    from scipy.linalg import solveh_banded
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    order, parts = reverse_cuthill_mckee(matrix.tocsr(), symmetric_mode=True), matrix.tocoo()
+    places = np.argsort(order)
+    rows, columns = (places[x] for x in parts.coords)
+    lower, width = rows >= columns, int(np.max(rows - columns)) + 1
+    if len(order) * width**2 > work:
+        return None
+    band = np.zeros((width, len(order)))
+    band[(rows - columns)[lower], columns[lower]] = parts.data[lower]
+    try:
+        return np.asarray(solveh_banded(band, rhs[order], lower=True, check_finite=False)[places])
+    except np.linalg.LinAlgError:
+        return None

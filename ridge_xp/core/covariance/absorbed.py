@@ -21,6 +21,11 @@ from ..structures.spectrum import Spectrum
 from .reduced import Reduced, from_values, with_null_rows
 from .totals import Clusters
 
+NOT_TRACED = (
+    "the jackknife cannot be traced where effects in absorb cross its clusters or blocks; "
+    "use cov_type='CR1', or 'HAC' with max_lag"
+)
+
 
 def reduce_with_effects(
     rows: TrainingRows, clusters: Clusters, dummies: Dummies, spectrum: Spectrum
@@ -31,10 +36,7 @@ def reduce_with_effects(
     if rows.dtype != library.max_float:
         raise PrecisionError
     if library.is_traced(spectrum):
-        raise TypeError(
-            "the jackknife cannot be traced where effects in absorb cross its clusters or blocks; "
-            "use cov_type='CR1', or 'HAC' with max_lag"
-        )
+        raise TypeError(NOT_TRACED)
     values = library.to_host(library.stop_gradient(rows.map(_values, size=library.block_rows(r))))
     noise = library.eps(library.max_float) ** 0.6
     for members in _batches(clusters.of_rows(own), dummies, r + k + dummies.m):

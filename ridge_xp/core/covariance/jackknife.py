@@ -26,7 +26,7 @@ from ..factorization.training import TrainingRows
 from ..passes.blocks import map_rows
 from ..passes.rows import Rows
 from ..passes.tiles import map_tiles
-from .absorbed import reduce_with_effects
+from .absorbed import NOT_TRACED, reduce_with_effects
 from .base import Covariance, Meat, Sandwich, outer_sum, score_rows, split_zero, with_zero
 from .clusters import Ways, described, joined
 from .reduced import ALONE, Reduced, reduce_clusters
@@ -82,6 +82,8 @@ class Jackknife(Covariance):
         return described("cluster jackknife", self.ways, "clusters")
 
     def absorbing(self, dummies: Dummies, rows: Rows) -> "Jackknife":
+        if self.ways[0].cells is None:
+            raise TypeError(NOT_TRACED)
         each = (way.of_rows(rows)[dummies.used] for way in self.ways)
         nested = [all(is_nested(x, clusters) for x in dummies.used_sets) for clusters in each]
         if not all(nested):

@@ -27,6 +27,8 @@ class Clusters(NamedTuple):
     """No cluster has more rows of positive weight than its entry."""
     used: Array
     """1.0 for a cluster that has such a row, else 0.0."""
+    cells: Indices | None = None
+    """`Rows.codes` on the host, where tracing does not hide them, if they were made there."""
 
     @property
     def n_used(self) -> Array:
@@ -36,7 +38,7 @@ class Clusters(NamedTuple):
     def of_rows(self, rows: Rows) -> Indices:
         """Each row's cluster, on the host."""
         assert rows.codes is not None
-        codes = rows.library.to_host(rows.codes)
+        codes = rows.library.to_host(rows.codes) if self.cells is None else self.cells
         return codes if self.lookup is None else self.lookup[codes]
 
 

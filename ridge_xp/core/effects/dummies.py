@@ -6,7 +6,7 @@ of the other sets, the Schur complement
     S = D₂'WD₂ − B'B,   B = (D₁'WD₁)^(−1/2) D₁'WD₂
 
 It depends only on labels and weights, so it is set up on the host. It is factored where m is
-small, and else solved by conjugate gradients.
+small or S has a narrow band, and else solved by conjugate gradients.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,9 +21,9 @@ from ..._backend import (
     HostArray,
     HostMatrix,
     Indices,
-    dense,
     library_of,
     multiplier,
+    solve_if_narrow,
 )
 from ..passes.limits import require_memory
 from ..solvers.iterative import conjugate_gradients
@@ -34,6 +34,8 @@ MOST_SOLVED = 1000
 MOST_FACTORED = 5000
 """Up to this m, S is factored for work that needs leverages."""
 MOST_STEPS = 100_000
+BAND_WORK = 4e9
+"""The most multiplications to spend on factoring a larger S that is banded."""
 ROUNDING = 1e-10
 """A share of a level's or a row's weight that is smaller than this counts as 0."""
 
@@ -138,15 +140,22 @@ class Dummies:
 
     @cached_property
     def _cross(self) -> HostMatrix:
-        """B, which is dense where that takes little more memory than the rows."""
-        codes, count = self.sets[self.first], len(self.scale)
+        """B, sparse."""
+        codes = self.sets[self.first]
         values = self.scale[codes] if self.weight is None else self.scale[codes] * self.weight
-        if count * self.m > 12 * len(codes):
-            own = _indicators(codes[:, None], values, count).T.tocsr()
-            return own @ _indicators(self._columns, np.ones(len(codes)), self.m)
-        cells = (self._columns + (codes * self.m)[:, None]).ravel()
-        values = np.repeat(values, len(self.rest))
-        return np.bincount(cells, values, count * self.m).reshape(count, self.m)
+        own = _indicators(codes[:, None], values, len(self.scale)).T.tocsr()
+        # Rows of D₂ in the order of the first set, with repeats left for the products to add up.
+        columns, each = self._columns[own.indices], len(self.rest)
+        parts = np.repeat(own.data, each), columns.ravel(), each * own.indptr.astype(np.intp)
+        return NUMPY.csr_matrix(parts, (len(self.scale), self.m))
+
+    def _cross_gram(self) -> HostArray:
+        """B'B, from dense blocks of B unless it is very sparse."""
+        cross, step = self._cross, NUMPY.block_rows(self.m)
+        if 40 * cross.nnz < cross.shape[0] * self.m:
+            return np.asarray((cross.T @ cross).toarray())
+        blocks = (cross[i : i + step].toarray() for i in range(0, cross.shape[0], step))
+        return np.asarray(sum(block.T @ block for block in blocks))
 
     def _rest_gram(self) -> HostMatrix:
         """D₂'WD₂, sparse."""
@@ -161,7 +170,7 @@ class Dummies:
         require_memory(6 * self.m**2, self.scale, "absorb", "absorb sets with fewer levels")
         free, totals = self._free, np.concatenate([self.totals[j] for j in self.rest])
         scale = _inverse_roots(totals[free])
-        schur = dense(self._rest_gram()) - dense(self._cross.T @ self._cross)
+        schur = self._rest_gram().toarray() - self._cross_gram()
         schur = schur[np.ix_(free, free)] * scale * scale[:, None]
         # With three sets, S may still be singular in ways that no component shows.
         lower, definite = NUMPY.cholesky(schur) if len(self.rest) == 1 and free.any() else (0, 0)
@@ -180,14 +189,15 @@ class Dummies:
 
         That has a unit diagonal on the free levels. Q is absent where S itself is small.
         """
-        gram, cross = self._rest_gram(), self._cross
+        gram, cross = self._rest_gram(), self._cross.copy()
+        cross.sum_duplicates()
         diagonal = gram.diagonal() - (cross * cross).sum(axis=0)
         scale = _inverse_roots(diagonal * self._free)
         sides = _indicators(np.arange(self.m)[:, None], scale, self.m)
         gram, cross = sides @ gram @ sides, cross @ sides
-        if np.sum((cross != 0).sum(axis=1) ** 2.0) <= 32 * len(self.sets[0]):
+        if np.sum(np.diff(cross.indptr) ** 2.0) <= 32 * len(self.sets[0]):
             schur = gram - cross.T @ cross
-            if (schur != 0).sum() < 2 * (cross != 0).sum():
+            if schur.nnz < 4 * cross.nnz:
                 return scale, schur, None
         return scale, gram, cross
 
@@ -221,6 +231,11 @@ class Dummies:
             whole, right, left = times, multiplier(minus, library), multiplier(minus.T, library)
             times = lambda x: whole(x) - left(right(x))  # noqa: E731
         rhs = sides * rhs
+        # Levels that are linked in long chains would take a step for each link.
+        if minus is None and len(self.rest) == 1 and not library.is_traced(rhs):
+            full = plus + _indicators(np.arange(self.m)[:, None], 1.0 * (scale == 0), self.m)
+            if (found := solve_if_narrow(full, library.to_host(rhs), BAND_WORK)) is not None:
+                return sides * library.constant(found)
         goal = library.eps(rhs.dtype) ** 1.65 * (dots(rhs, rhs) + dots(means, means))
         x, done = conjugate_gradients(times, rhs, lambda _: goal, MOST_STEPS)
         if library.known(done | ~library.xp.all(library.xp.isfinite(goal))) is False:

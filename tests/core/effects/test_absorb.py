@@ -226,16 +226,16 @@ def test_wide_data(p):
 
 
 @pytest.mark.parametrize("sizes", [(12, 5), (30, 28), (12, 5, 4)])
-@pytest.mark.parametrize("iterates", [False, True])
-def test_large_sets_take_other_routes_to_the_same_fit(xp64, monkeypatch, sizes, iterates):
+@pytest.mark.parametrize("limits", [(), ("MOST_SOLVED",), ("MOST_SOLVED", "BAND_WORK")])
+def test_large_sets_take_other_routes_to_the_same_fit(xp64, monkeypatch, sizes, limits):
     (X, y, sets), w = panel(sizes, n=120), weights(120)
-    # Pairs of rows in levels of their own make the table of the first two sets sparse.
+    # A chain, in which each level is linked to the next by one row.
     sets[0][:80], sets[1][:80] = 1000 + np.r_[:80] // 2, 1000 + (np.r_[:80] + 1) // 2
-    if iterates:
-        monkeypatch.setattr("ridge_xp.core.effects.dummies.MOST_SOLVED", 0)
+    for name in limits:
+        monkeypatch.setattr(f"ridge_xp.core.effects.dummies.{name}", 0)
     fit = rx.fit(xp64(X), xp64(y), absorb=sets, sample_weight=xp64(w))
     xp64.close(fit.coefficients, refit(X, y, sets, 1, w)[0])
-    if len(sizes) == 2 or not iterates:
+    if len(sizes) == 2 or not limits:
         xp64.close(fit.edf, with_dummies(rx.fit, X, y, sets, sample_weight=w).edf)
 
 
@@ -270,3 +270,61 @@ def test_random_panels(seed, sizes):
         close(fit.covariance_matrix(), jackknife(X, y, sets, alpha, w, clusters), 1e-6)
     used = [labels[w > 0] for labels in sets]
     close(fit.predict(X[w > 0], absorb=used), (y - residuals)[w > 0])
+
+
+def test_gradients_equal_those_with_dummies():
+    torch = pytest.importorskip("torch")
+    (X, y, sets), w = panel(), torch.asarray(weights())
+    X, y, alpha = inputs = [torch.tensor(x, requires_grad=True) for x in (X, y, np.array(3.0))]
+    factor = [1] * 4 + [0] * 15
+    Z = torch.hstack([X, torch.asarray(np.delete(dummies(sets), [0, 12], 1))])
+
+    def gradients(X, labels, **options):
+        options |= labels | {"sample_weight": w}
+        fit = rx.fit(X, y, alpha, cov_type="HC3", **options)
+        total = fit.standard_errors()[:4].sum() + (fit.predict(X, **labels) ** 2).sum()
+        total = total + fit.r_squared + rx.select(X, y, alpha[None], cv=3, **options).scores[0]
+        return torch.autograd.grad(total, inputs)
+
+    found, expected = gradients(X, {"absorb": sets}), gradients(Z, {}, penalty_factor=factor)
+    for ours, theirs in zip(found, expected, strict=True):
+        close(ours, theirs)
+    fit = rx.fit(X, y, absorb=sets, sample_weight=w.requires_grad_())
+    with pytest.raises(NotImplementedError, match="no gradient by sample_weight"):
+        fit.coefficients.sum().backward()
+
+
+def test_host_data_through_another_backend():
+    pytest.importorskip("torch")
+    (X, y, sets), w = panel(), weights()
+    options = {"absorb": sets, "sample_weight": w, "cv": 3, "cov_type": "HAC"}
+    fit, other = (rx.select(X, y, backend=name, **options).best for name in ("torch", None))
+    close(fit.standard_errors(), other.standard_errors(), 1e-6)
+    close(fit.predict(X, absorb=sets), other.predict(X, absorb=sets), 1e-6)
+
+
+@pytest.mark.full
+def test_jax_traces_the_fit():
+    jax = pytest.importorskip("jax")
+    (X, y, sets), w = panel(), weights()
+
+    def answers(X, y, w=w):
+        fit = rx.fit(X, y, 3.0, absorb=sets, sample_weight=w, cov_type="CR1", clusters=sets[0])
+        return fit.standard_errors(), fit.predict(X, absorb=sets)
+
+    with jax.enable_x64():
+        for found, expected in zip(jax.jit(answers)(X, y), answers(X, y), strict=True):
+            close(found, expected)
+        with pytest.raises(TypeError, match="sample_weight is traced"):
+            jax.jit(answers)(X, y, w)
+
+
+def test_leverages_are_refused_beyond_the_limit():
+    X, y, sets = panel((5200, 5100), n=20_000, p=1)
+    for call, options in (
+        (rx.select, {}),
+        (rx.fit, {"cov_type": "HC3"}),
+        (rx.fit, {"cov_type": "cluster", "clusters": sets[0]}),
+    ):
+        with pytest.raises(ValueError, match="allows 5,000 levels"):
+            call(X, y, absorb=sets, **options)
