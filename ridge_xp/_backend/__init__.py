@@ -3,7 +3,7 @@
 from . import loops
 from .base import Library
 from .distances import distances
-from .host_matrices import HostMatrix, dense, multiplier
+from .host_matrices import HostMatrix, multiplier, solve_if_narrow
 from .lazy import Deferred, LazyMatrix, Mapped, Product, Uploaded, load
 from .libraries.numpy_library import NUMPY
 from .lookup import compiled, device_label, find_library, gpu_library, library_named, library_of
@@ -31,7 +31,6 @@ __all__ = [
     "add_trees",
     "bar_options",
     "compiled",
-    "dense",
     "device_label",
     "distances",
     "find_library",
@@ -47,6 +46,7 @@ __all__ = [
     "reporting",
     "require_extra",
     "slice_rows",
+    "solve_if_narrow",
     "squared_norms",
     "track",
     "tree_map",

@@ -125,7 +125,7 @@ def _blocks(used: Array) -> Array:
 
 def _coded(rows: Rows, codes: Indices) -> tuple[Rows, Clusters]:
     rows, sizes = rows._replace(codes=rows.library.asarray(codes)), np.bincount(codes)
-    return rows, Clusters(None, sizes, used_codes(rows, len(sizes)))
+    return rows, Clusters(None, sizes, used_codes(rows, len(sizes)), codes)
 
 
 def _counted(data: BatchedRows, role: str) -> Clusters:
@@ -138,9 +138,9 @@ def _merged(cells: Clusters, lookup: Indices) -> Clusters:
     library, sizes = library_of(cells.used), np.bincount(lookup, cells.sizes).astype(np.intp)
     if library.is_traced(cells.used):
         each = Rows(cells.used[:, None], weight=cells.used, codes=library.asarray(lookup))
-        return Clusters(lookup, sizes, used_codes(each, len(sizes)))
+        return Clusters(lookup, sizes, used_codes(each, len(sizes)), cells.cells)
     used = np.bincount(lookup, library.to_host(cells.used)) > 0
-    return Clusters(lookup, sizes, library.constant(used.astype(float)))
+    return Clusters(lookup, sizes, library.constant(used.astype(float)), cells.cells)
 
 
 def _most_used(clusters: Clusters) -> int:
