@@ -30,7 +30,7 @@ def effect_tables(result: Fitted) -> dict[str, Any]:
     if result._batched or library.is_traced(model):
         raise TypeError("fixed_effects needs one result with values; read it outside jit and vmap")
     header = layout.header
-    frame = header.frame if header.frame in get_args(FrameName) else "pandas"
+    frame = next((x for x in get_args(FrameName) if x == header.frame), "pandas")
     require_extra(frame, frame, "fixed_effects")
     import narwhals as nw
 
@@ -53,5 +53,5 @@ def effect_tables(result: Fitted) -> dict[str, Any]:
             name: np.broadcast_to(x, effects.shape).flatten()
             for name, x in (columns | {"effect": effects}).items()
         }
-        tables[own.name] = nw.from_dict(flat, backend=frame).to_native()  # type: ignore[arg-type]
+        tables[own.name] = nw.from_dict(flat, backend=frame).to_native()
     return tables

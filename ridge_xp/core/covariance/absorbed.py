@@ -83,7 +83,7 @@ def _whitened(values: HostArray, members: Indices, dummies: Dummies) -> HostArra
     cells, places = np.unique(
         inside.nonzero()[0] * len(dummies.scale) + levels, return_inverse=True
     )
-    roots = np.ones(len(rows)) if dummies.weight is None else np.sqrt(dummies.weight[rows])
+    roots: HostArray = np.sqrt(dummies.row_weights[rows])
     inverse = dummies.scale[cells % len(dummies.scale)] ** 2
     gains = _gains(np.bincount(places, roots**2) * inverse) * inverse
     if gains.any():

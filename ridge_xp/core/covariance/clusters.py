@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from ..._backend import Array, library_of
+from ..._backend import Array, Indices, library_of
 from ..effects.dummies import Dummies
 from ..effects.levels import is_nested, singletons
 from ..factorization.factorization import Statistics
@@ -41,13 +41,7 @@ class CR1(ResidualCovariance):
         if count:
             sets, clusters = ([x[~alone] for x in each] for each in (sets, clusters))
             levels = [np.count_nonzero(np.bincount(x)) for x in sets]
-            used = [np.bincount(x, minlength=len(y.sizes)) > 0 for x, y in zip(clusters, ways)]  # noqa: B905
-            if min(x.sum() for x in used) < 2:
-                raise ValueError(
-                    "fewer than two clusters are left without the rows that are alone in a level "
-                    "of absorb; absorb a set that has several rows in each level"
-                )
-            ways = tuple(y._replace(used=rows.library.constant(x)) for x, y in zip(used, ways))  # noqa: B905
+            ways = tuple(map(_with_only, ways, clusters))
         counted = 1 + sum(
             size - 1
             for codes, size in zip(sets, levels, strict=True)
@@ -78,6 +72,17 @@ class CR1(ResidualCovariance):
                 for way in self.ways
             ]
         )
+
+
+def _with_only(way: Clusters, codes: Indices) -> Clusters:
+    """The clusters, of which only those in `codes` count as used."""
+    used = np.bincount(codes, minlength=len(way.sizes)) > 0
+    if used.sum() < 2:
+        raise ValueError(
+            "fewer than two clusters are left without the rows that are alone in a level of "
+            "absorb; absorb a set that has several rows in each level"
+        )
+    return way._replace(used=library_of(way.used).constant(used))
 
 
 def joined(meats: list[Meat]) -> Meat:

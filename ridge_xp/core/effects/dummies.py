@@ -77,7 +77,7 @@ class Dummies:
     def used_sets(self) -> list[Indices]:
         return [codes[self.used] for codes in self.sets]
 
-    @property
+    @cached_property
     def row_weights(self) -> HostArray:
         return np.ones(len(self.sets[0])) if self.weight is None else self.weight
 
@@ -136,7 +136,8 @@ class Dummies:
     @cached_property
     def _columns(self) -> Indices:
         """(n, sets − 1): the columns of D₂ in which each row has a 1."""
-        return np.stack([self.sets[j] for j in self.rest], axis=1) + self.edges[:-1]
+        starts = zip(self.rest, self.edges, strict=False)
+        return np.stack([self.sets[j] + start for j, start in starts], axis=1)
 
     @cached_property
     def _cross(self) -> HostMatrix:
@@ -173,9 +174,8 @@ class Dummies:
         schur = self._rest_gram().toarray() - self._cross_gram()
         schur = schur[np.ix_(free, free)] * scale * scale[:, None]
         # With three sets, S may still be singular in ways that no component shows.
-        lower, definite = NUMPY.cholesky(schur) if len(self.rest) == 1 and free.any() else (0, 0)
-        if definite:
-            own = NUMPY.solve_lower(lower, NUMPY.eye(len(scale)), True)
+        if len(self.rest) == 1 and free.any() and (factor := NUMPY.cholesky(schur))[1]:
+            own = NUMPY.solve_lower(factor[0], NUMPY.eye(len(scale)), True)
         else:
             values, vectors = np.linalg.eigh(schur)
             own = vectors[:, values > ROUNDING] / np.sqrt(values[values > ROUNDING])
@@ -260,7 +260,7 @@ class Dummies:
         if not self.rest:
             return np.zeros((len(rows), 0))
         levels, places = np.unique(self.sets[self.first][rows], return_inverse=True)
-        values = (self._cross[levels] @ self._root * -self.scale[levels, None])[places]
+        values: HostArray = (self._cross[levels] @ self._root * -self.scale[levels, None])[places]
         for columns in self._columns[rows].T:
             values += self._root[columns]
         if self.weight is not None:

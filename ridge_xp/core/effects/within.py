@@ -87,7 +87,8 @@ class Within(NamedTuple):
         """The sums of squares that the dummies explain of each target, and its mean."""
         library, dummies = self.rows.library, self.dummies
         effects = [x[:, self.rows.n_features :] for x in self.effects]
-        means = [library.constant(w) @ x / weight for w, x in zip(dummies.totals, effects)]  # noqa: B905
+        pairs = zip(dummies.totals, effects, strict=True)
+        means = [library.constant(totals) @ x / weight for totals, x in pairs]
         fitted = _fitted([x - mean for x, mean in zip(effects, means, strict=True)], dummies)
         fitted = weigh(fitted, self.rows.weight)
         return library.column_dots(fitted, fitted), sum(means[1:], means[0])
@@ -98,17 +99,14 @@ class Within(NamedTuple):
         The sets follow one another. All but the first have a weighted mean of 0.
         """
         library, (a, k, p) = library_of(coef), coef.shape
-        xp, values, shift = library.xp, [], library.zeros()
-        for effects, totals in reversed([*zip(self.effects, self.dummies.totals, strict=True)]):
+        xp, values, means = library.xp, [], []
+        for effects, totals in zip(self.effects, self.dummies.totals, strict=True):
             own = library.take_rows(effects, library.asarray(np.flatnonzero(totals)))
             own = xp.tile(own[:, p:], (1, a)) - own[:, :p] @ xp.reshape(coef, (-1, p)).T
-            if len(values) + 1 < len(self.effects):
-                mean = library.constant(totals[totals > 0] / totals.sum()) @ own
-                values.append(own - mean)
-                shift = shift + mean
-            else:
-                values.append(own + shift)
-        return xp.reshape(xp.concat(values[::-1]), (-1, a, k))
+            values.append(own)
+            means.append(library.constant(totals[totals > 0] / totals.sum()) @ own)
+        rest = (own - mean for own, mean in zip(values[1:], means[1:], strict=True))
+        return xp.reshape(xp.concat([sum(means[1:], values[0]), *rest]), (-1, a, k))
 
     def known_residuals(self, residuals: Array) -> Array:
         """With NaN in the rows of weight 0 that have a level with no effect."""
@@ -143,16 +141,13 @@ def _project(rows: Rows, dummies: Dummies) -> tuple[Rows, tuple[Array, ...], Arr
     # Each block adds a row for every level to the total, so it brings more rows than that.
     size = max(library.block_rows(p + rows.n_targets), 4 * max(dummies.sizes))
     effects = tuple(dummies.solve(sum_rows(_level_sums, rows, tuple(dummies.sizes), size=size)))
-    parts = tuple(tuple(library.release(x[:, own]) for x in effects) for own in _sides(p))
+    sides = slice(p), slice(p, None)
+    parts = tuple(tuple(library.release(x[:, own]) for x in effects) for own in sides)
     X, Y = map_rows(_less_effects, rows, *parts, size=library.block_rows(4 * (p + rows.n_targets)))
     rows = rows._replace(X=X, Y=Y)
     left = sum_rows(_squares, library.stop_gradient(rows))
     taken = (library.constant(w) @ x**2 for w, x in zip(dummies.totals, effects, strict=True))
     return rows, effects, xp.sqrt(left), xp.sqrt(library.stop_gradient(sum(taken, left)))
-
-
-def _sides(p: int) -> tuple[slice, slice]:
-    return slice(p), slice(p, None)
 
 
 def _columns(block: Rows) -> list[Array]:

@@ -148,7 +148,7 @@ def _plain(labels: HostArray) -> tuple[Any, ...]:
 
 def _plain_label(label: Any) -> Hashable:
     if type(label) in (str, int, float, bool):
-        return label  # type: ignore[no-any-return]
+        return label
     if isinstance(label, tuple):
         return tuple(map(_plain_label, label))
     if isinstance(label, datetime.datetime) and label.tzinfo:
