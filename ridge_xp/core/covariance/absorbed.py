@@ -13,12 +13,13 @@ import numpy as np
 
 from ..._backend import NUMPY, Array, HostArray, Indices, library_of, tree_map
 from ..accuracy import PrecisionError
+from ..effects.deletion import without_rows
 from ..effects.dummies import ROUNDING, Dummies
 from ..factorization.projected import ProjectedRows
 from ..factorization.training import TrainingRows
 from ..passes.limits import require_memory
 from ..structures.spectrum import Spectrum
-from .reduced import Reduced, from_values, with_null_rows
+from .reduced import Reduced, from_values, measured
 from .totals import Clusters
 
 NOT_TRACED = (
@@ -38,17 +39,30 @@ def reduce_with_effects(
     if library.is_traced(spectrum):
         raise TypeError(NOT_TRACED)
     values = library.to_host(library.stop_gradient(rows.map(_values, size=library.block_rows(r))))
-    noise = library.eps(library.max_float) ** 0.6
+    values, penalised = values.copy(), library.to_host(library.stop_gradient(spectrum.penalised))
+    values[:, 0] = 0  # The intercept is one of the effects.
     for members in _batches(clusters.of_rows(own), dummies, r + k + dummies.m):
         given = values[members] * (members >= 0)[..., None]
-        given[..., 0] = 0  # The intercept is one of the effects.
         reduced = from_values(_whitened(given, members, dummies), r)
-        reduced = tree_map(library.constant, reduced)
-        null = reduced.annihilator < noise
-        if library.xp.any(null):
-            reduced = reduced._replace(annihilator=library.xp.where(null, 0.0, reduced.annihilator))
-            reduced = with_null_rows(reduced, null, spectrum.penalised, noise)
-        yield reduced, library.constant(given[..., :r])
+        if np.any(reduced.outlying()):
+            reduced = measured(reduced, *_on_others(reduced, members, dummies, values), penalised)
+        yield tree_map(library.constant, reduced), library.constant(given[..., :r])
+
+
+def _on_others(
+    reduced: Reduced, members: Indices, dummies: Dummies, values: HostArray
+) -> tuple[HostArray, HostArray]:
+    """The sums and the noise that `measured` takes, for the outlying rows of some clusters."""
+    outlying, phi, r = np.asarray(reduced.outlying()), np.asarray(reduced.phi), reduced.phi.shape[2]
+    count, start = int(outlying.sum()), 0
+    sums, noise = np.zeros((count, count + values.shape[1] - r)), np.zeros(count)
+    for g in np.flatnonzero(outlying.any(axis=1)):
+        vectors, rows = phi[g, outlying[g]], members[g, members[g] >= 0]
+        vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        own, start = slice(start, start + len(vectors)), start + len(vectors)
+        found = without_rows(dummies, rows, vectors, values[:, :r], values[:, r:])
+        sums[own, own], sums[own, count:], noise[own] = found
+    return sums, noise
 
 
 def _values(rows: ProjectedRows) -> Array:

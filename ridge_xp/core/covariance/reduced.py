@@ -178,7 +178,7 @@ def _accurate(reduced: Reduced, rows: TrainingRows, slots: Array, spectrum: Spec
         sums, products = others.sum(_other_clusters, slots, which // m, size=size)
         # How far Φ is from orthonormal along each vector, which bounds what can be told from 0.
         noise = xp.max(xp.abs(products[:, :4] - vectors @ trials.T), axis=1)
-        return _measured(reduced, sums, noise, spectrum.penalised)
+        return measured(reduced, sums, noise, spectrum.penalised)
 
     return library.with_fallback(~xp.any(outlying), lambda: reduced, measure)
 
@@ -197,10 +197,11 @@ def _other_clusters(rows: ProjectedRows, slots: Array, owners: Array) -> tuple[A
 
 
 @compiled
-def _measured(reduced: Reduced, sums: Array, noise: Array, penalised: Array) -> Reduced:
+def measured(reduced: Reduced, sums: Array, noise: Array, penalised: Array) -> Reduced:
     """Put in the sums of `_other_clusters`, and make the blocks diagonal again.
 
-    The scores of all clusters add up to 0, which gives the residuals.
+    The scores of all clusters add up to 0, which gives the residuals. The rows whose entry is 0 are
+    then rotated among themselves, to set apart those that unpenalised terms fit at every alpha.
     """
     library, (length, m, _), q = library_of(reduced), reduced.phi.shape, sums.shape[0]
     xp, eps, outlying = library.xp, library.eps(sums.dtype), reduced.outlying()
@@ -212,31 +213,20 @@ def _measured(reduced: Reduced, sums: Array, noise: Array, penalised: Array) -> 
     roots = xp.sqrt(safe_divisor(1 - reduced.annihilator))[..., None]
     residual = xp.where(outlying[..., None], -scores / roots, reduced.residual)
 
-    values, vectors = _diagonalise(outlying, xp.reshape(block, (length, m, m)), reduced.annihilator)
+    def diagonalise(mask: Array, block: Array, rest: Array) -> tuple[Array, Array]:
+        pairs = mask[..., None] & mask[..., None, :]
+        return _eigh(xp.where(pairs, block, library.eye(m) * rest[..., None]))
+
+    values, vectors = diagonalise(outlying, xp.reshape(block, (length, m, m)), reduced.annihilator)
     noise = (3e3 * (xp.reshape(xp.take(noise, places), (length, m)) + eps)) ** 2 + 64 * eps * values
     null = values < xp.clip(xp.max(xp.where(outlying, noise, 0.0), axis=1)[:, None], None, 4 * eps)
     null = null & outlying
     reduced = reduced._replace(residual=residual).rotated(vectors, xp.where(null, 0.0, values))
-    return with_null_rows(reduced, null, penalised, 1e3 * eps)
-
-
-def _diagonalise(mask: Array, block: Array, rest: Array) -> tuple[Array, Array]:
-    library, pairs = library_of(block), mask[..., None] & mask[..., None, :]
-    return _eigh(library.xp.where(pairs, block, library.eye(mask.shape[1]) * rest[..., None]))
-
-
-def with_null_rows(reduced: Reduced, null: Array, penalised: Array, noise: float) -> Reduced:
-    """With the leading `null` rows, whose entry is 0, rotated among themselves.
-
-    That sets apart those that unpenalised terms fit at every alpha: their squares along the
-    penalised directions are below `noise`.
-    """
-    library, m = library_of(reduced), null.shape[1]
-    xp, overlap = library.xp, (reduced.phi * penalised) @ reduced.phi.mT
-    values, vectors = _diagonalise(null, overlap, 2 + library.promote(library.arange(m)))
+    overlap = (reduced.phi * penalised) @ reduced.phi.mT
+    values, vectors = diagonalise(null, overlap, 2 + library.promote(library.arange(m)))
     phi, residual, _ = reduced.rotated(vectors, values)
     return Reduced(
         phi,
         xp.where(null[..., None], 0.0, residual),
-        xp.where(values < noise, ALONE, reduced.annihilator),
+        xp.where(values < 1e3 * eps, ALONE, reduced.annihilator),
     )

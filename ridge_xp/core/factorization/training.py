@@ -9,6 +9,8 @@ from typing import Self, TypeVar
 from ..._backend import Array, DType, Indices, compiled, library_of, load, tree_map
 from ..accuracy import PrecisionError, promised_error
 from ..autodiff.attach import with_tangent_of
+from ..effects.deletion import LEAST_SUBTRACTED
+from ..effects.dummies import Dummies
 from ..passes import blocks
 from ..passes.by_code import sum_by_code
 from ..passes.centring import root_weights
@@ -38,12 +40,18 @@ class TrainingRows(ABC):
 
     @staticmethod
     def runner(
-        source: Source, factorization: Factorization, intercept: bool
+        source: Source,
+        factorization: Factorization,
+        intercept: bool,
+        dummies: Dummies | None = None,
     ) -> Callable[[Callable[["TrainingRows"], T]], T]:
-        """A function that runs any work on these rows, with every leverage accurate."""
+        """A function that runs any work on these rows, with every leverage accurate.
+
+        `dummies` are those that the rows have been projected off.
+        """
         rows = source.indexable
         if rows is None or not rows.is_wide or factorization.moments.absorbed is not None:
-            return _TallRunner(source, factorization, intercept)
+            return _TallRunner(source, factorization, intercept, dummies)
         wide = _HeldRows.wide(rows, factorization)
         return lambda work: work(wide)
 
@@ -192,21 +200,31 @@ def _folded(
 class _TallRunner:
     """Runs work once as if no row had a high leverage, and again if its passes found one."""
 
-    def __init__(self, source: Source, factorization: Factorization, intercept: bool) -> None:
+    def __init__(
+        self, source: Source, factorization: Factorization, intercept: bool, dummies: Dummies | None
+    ) -> None:
         self.source, self.factorization, self.intercept = source, factorization, intercept
         moments, spectrum, library = factorization.moments, factorization.spectrum, source.library
         dtype = moments.centre.origin.dtype
         projection = Projection.of(moments, load(factorization.directions()), dtype, source.size)
         coordinates, penalised, bound = _working_arrays(factorization, dtype)
+        self.dummies = dummies
         if moments.absorbed is not None:
-            bound = bound - math.inf  # Without some rows, the others would be transformed anew.
+            rows = source.indexable
+            # Only a leverage needs an outlying row measured, and that is done on the host.
+            needed = dummies and rows and rows.annihilator is not None
+            most = LEAST_SUBTRACTED if needed and not library.is_traced(spectrum) else -math.inf
+            bound = library.xp.clip(bound, None, most)
         interpolates = None if library.known(spectrum.df > 0) else spectrum.df <= 0
         self.plain = Projector(projection, moments.centre, coordinates, bound, interpolates)
         self.resolution = Resolution(penalised, promised_error(library.eps(dtype)), 0.0)
         self.exact: Projector | None = None
+        self.held: _HeldRows | None = None
 
     def __call__(self, work: Callable[[TrainingRows], T]) -> T:
         library = self.source.library
+        if self.held is not None:
+            return work(self.held)
         if self.exact is not None and not library.is_traced(self.exact):
             return work(_TallRows(self.source, self.exact, self.resolution))
         rows, padding = _TallRows(self.source, self.plain, self.resolution), None
@@ -219,11 +237,22 @@ class _TallRunner:
             return value
         if rows.dtype != library.max_float:
             raise PrecisionError
+        if self.factorization.moments.absorbed is not None:
+            return value if library.is_traced(ordinary) else work(self._with_effects())
         if self.exact is None:
             outlying = library.with_fallback(ordinary, lambda: padding, self._measure)
             self.exact = self.plain._replace(outlying=outlying)
         exact = _TallRows(self.source, self.exact, self.resolution)
         return library.with_fallback(ordinary, lambda: value, lambda: work(exact))
+
+    def _with_effects(self) -> "_HeldRows":
+        source, library = self.source.indexable, self.source.library
+        assert source is not None and self.dummies is not None  # noqa: PT018
+        rows = deletion.rows_with_effects(source, self.plain, self.dummies)
+        self.held = _HeldRows(source, rows, self.resolution)
+        numbers = library.asarray(library.to_host(rows.outlying).nonzero()[0])
+        self.held.outlying, self.held.all_outlying = self.held.subset(numbers).outlying, False
+        return self.held
 
     def _measure(self) -> ProjectedRows | None:
         return deletion.high_leverage_rows(
@@ -246,14 +275,18 @@ def _working_arrays(factorization: Factorization, dtype: DType) -> tuple[Array, 
 
 
 class _HeldRows(TrainingRows):
-    """Rows whose coordinates are in memory. All count as outlying."""
+    """Rows whose coordinates are in memory. By default all count as outlying."""
 
-    outlying: ProjectedRows
     all_outlying = True
 
     def __init__(self, source: Source, rows: ProjectedRows, resolution: Resolution) -> None:
-        self.source, self.outlying, self.resolution = source, rows, resolution
-        self.dtype = rows.phi.dtype
+        self.source, self.rows, self.resolution = source, rows, resolution
+        self.dtype, self.outlying = rows.phi.dtype, rows
+
+    def targets(self, which: slice) -> Self:
+        view = super().targets(which)
+        view.rows = self.rows.targets(which)
+        return view
 
     @classmethod
     def wide(cls, rows: Rows, factorization: Factorization) -> Self:
@@ -268,22 +301,22 @@ class _HeldRows(TrainingRows):
         return self
 
     def subset(self, numbers: Array) -> TrainingRows:
-        rows = tree_map(lambda x: self.source.library.take_rows(x, numbers), self.outlying)
+        rows = tree_map(lambda x: self.source.library.take_rows(x, numbers), self.rows)
         return _HeldRows(self.source, rows, self.resolution)
 
     def along(self, vectors: Array) -> TrainingRows:
-        library, rows = self.source.library, self.outlying
+        library, rows = self.source.library, self.rows
         phi = rows.phi @ library.cast(vectors, self.dtype).T
         return _HeldRows(self.source, rows._replace(phi=phi), self.resolution)
 
     def sum(self, term: Callable[..., T], *args: object, size: int) -> T:
-        return self.source.library.sum_rows(term, self.outlying, size, *args)
+        return self.source.library.sum_rows(term, self.rows, size, *args)
 
     def fold(self, step: Callable[..., T], *args: object, size: int) -> T:
-        return self.source.library.fold_rows(step, None, self.outlying, size, *args)
+        return self.source.library.fold_rows(step, None, self.rows, size, *args)
 
     def map(self, function: Callable[..., T], *args: object, size: int) -> T:
-        return self.source.library.map_rows(function, self.outlying, size, *args)
+        return self.source.library.map_rows(function, self.rows, size, *args)
 
 
 @compiled

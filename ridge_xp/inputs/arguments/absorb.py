@@ -106,7 +106,8 @@ def _named_columns(value: Any, n: int) -> dict[str, Any]:
     if isinstance(value, Mapping):
         given, columns = list(value), list(value.values())
     else:
-        columns = split_columns(value, "absorb", n)
+        one_each = n == 1 and isinstance(value, list) and len(value) > 1
+        columns = value if one_each else split_columns(value, "absorb", n)
         given = [getattr(column, "name", None) for column in columns]
         given = getattr(value, "column_names", getattr(value, "columns", given))
     names = [x if isinstance(x, str) and x else f"fe{j}" for j, x in enumerate(given)]

@@ -197,6 +197,21 @@ def test_columns_whose_difference_is_absorbed_have_no_test():
     close(fit.df_residual, other.df_residual)
 
 
+@pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
+@pytest.mark.parametrize("factor", [1, 0])
+def test_rows_of_high_leverage(xp64, factor):
+    """One row has a placeholder, and another a dummy of its own."""
+    (X, y, sets), w = panel(k=2), weights()
+    X[3, 0], X[:, 1] = 99_999_999, np.arange(90) == 5
+    shared = {"penalty_factor": [1, factor, 1, 1], "alphas": [0.1, 10]}
+    for options in ({"cov_type": "HC3"}, {"cov_type": "cluster", "clusters": sets[0]}):
+        found = rx.select(xp64(X), xp64(y), absorb=sets, sample_weight=xp64(w), **shared | options)
+        other = with_dummies(rx.select, X, y, sets, sample_weight=w, **shared | options)
+        ratios = xp64.host(found.best.standard_errors()) / other.best.standard_errors()[:, :4]
+        close(ratios, np.ones((2, 4)), 1e-6)
+        xp64.close(found.scores, other.scores, 1e-6)
+
+
 def test_large_means_and_effects_cost_no_digits():
     X, y, sets = panel()
     X, y = np.round(X * 2**16) / 2**16, np.round(y * 2**16) / 2**16

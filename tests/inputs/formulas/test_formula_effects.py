@@ -51,6 +51,7 @@ def test_every_way_to_give_labels_is_the_same(data):
     named = rx.Ridge.from_formula("y ~ x + z - 1 | firm", data, absorb="year")
     close(clone(named).fit(data).predict(data), expected)
     model = rx.Ridge().fit(X, data.y, absorb=pair)
+    close(model.predict(X[:1], absorb=[[data.firm[0]], [data.year[0]]]), expected[:1])
     close(model.score(X, data.y, absorb=pair), model.r_squared)
 
 
