@@ -13,9 +13,13 @@ alone in some direction has a zero row in C, and so leverage 1 exactly.
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._backend import Array, compiled, library_of, load, tree_map
 from ..accuracy import pseudo_reciprocal, safe_divisor
 from ..autodiff.attach import with_tangent_of
+from ..effects.deletion import without_rows
+from ..effects.dummies import Dummies
 from ..moments.merging import MergeStack, merge_all, push
 from ..moments.reduction import reduce_rows
 from ..passes.blocks import map_rows, marked_rows
@@ -54,6 +58,28 @@ def high_leverage_rows(
     # A leverage of exactly 1 is a maximum, so its derivative is 0.
     annihilator = library.xp.where(accurate[2] == 0, 0.0, annihilator)
     return fast._replace(phi=phi, residual=residual, annihilator=annihilator)
+
+
+def rows_with_effects(source: Rows, projector: Projector, dummies: Dummies) -> ProjectedRows:
+    """All the rows of a fit with fixed effects, with the outlying ones to full accuracy."""
+    library, rows = source.library, map_rows(_by_subtraction, source, projector)
+    fixed = library.stop_gradient((rows.phi, rows.residual, rows.annihilator, rows.outlying))
+    phi, given, annihilator, outlying = (library.to_host(x).copy() for x in fixed)
+    residual, phi[:, 0] = given.copy(), 0  # The intercept is one of the effects.
+    for row in np.flatnonzero(outlying):
+        size = np.linalg.norm(phi[row])
+        squares, scores, noise = without_rows(dummies, row, phi[None, row] / size, phi, given)
+        # The scores of all rows add up to 0, which gives this one's residual.
+        share = dummies.annihilator[row] * (squares[0, 0] > (3e3 * noise[0]) ** 2)
+        annihilator[row], residual[row] = share * squares[0, 0], -share * scores[0] / size
+    return rows._replace(
+        residual=with_tangent_of(library.constant(residual), rows.residual),
+        annihilator=with_tangent_of(library.constant(annihilator), rows.annihilator),
+    )
+
+
+def _by_subtraction(block: Rows, projector: Projector) -> ProjectedRows:
+    return projector.by_subtraction(block)
 
 
 def padding(n: int, projector: Projector) -> ProjectedRows:

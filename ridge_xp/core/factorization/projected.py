@@ -72,19 +72,22 @@ class ProjectedRows(NamedTuple):
             annihilator=xp.where(exact[:, 0], 0.0, self.annihilator),
         )
 
-    def with_effects(self, annihilator: Array) -> "ProjectedRows":
+    def with_effects(self, annihilator: Array, bound: Array) -> "ProjectedRows":
         """With the leverage in fixed effects, given one minus that, in place of the intercept's.
 
         A row that the effects fit by themselves says nothing of the slopes, and gets leverage 0.
+        One is outlying if the slopes take all but `bound` of what the effects leave.
         """
         library, slopes = library_of(self), self.phi[:, 1:]
         if self.phi.dtype != library.max_float:
             raise PrecisionError
         xp, values = library.xp, annihilator - library.row_dots(slopes, slopes)
-        exact = (values < library.eps(values.dtype) ** 0.75) | (self.annihilator == 0)
+        outlying = (values < bound * annihilator) & (annihilator > 0)
+        exact = ~outlying & (values < library.eps(values.dtype) ** 0.75)
         return self._replace(
             residual=xp.where(exact[:, None], 0.0, self.residual),
             annihilator=xp.where(annihilator == 0, 1.0, xp.where(exact, 0.0, values)),
+            outlying=outlying,
         )
 
     def residuals(self, shrinkage: Shrinkage) -> Array:
@@ -156,11 +159,13 @@ class Projector(NamedTuple):
         annihilator = 1 - library_of(phi).row_dots(phi, phi)
         residual, labels = target - phi @ self.coordinates.T, block[2:5]
         rows = ProjectedRows(phi, target, residual, annihilator, annihilator < self.bound, *labels)
-        if self.interpolates is not None:
-            rows = rows.interpolated(self.interpolates)._replace(
-                outlying=rows.outlying & ~self.interpolates
-            )
-        return rows if block.annihilator is None else rows.with_effects(block.annihilator)
+        if block.annihilator is not None:
+            rows = rows.with_effects(block.annihilator, self.bound)
+        if self.interpolates is None:
+            return rows
+        exact = self.interpolates
+        exact = exact if block.annihilator is None else exact & (block.annihilator[:, None] > 0)
+        return rows.interpolated(exact)._replace(outlying=rows.outlying & ~self.interpolates)
 
     def __call__(self, block: Rows) -> ProjectedRows:
         """Until they are measured, outlying rows get a harmless leverage of 0."""

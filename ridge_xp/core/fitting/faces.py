@@ -77,7 +77,7 @@ def with_faces(problem: Problem, model: Model) -> Model:
         zero = xp.zeros_like(centre.y_offset)
         centre = centre._replace(y_origin=xp.zeros_like(centre.y_origin), y_offset=zero)
         centred = factorization._replace(moments=own.moments._replace(centre=centre))
-        run = TrainingRows.runner(source, centred, problem.intercept)
+        run = TrainingRows.runner(source, centred, problem.intercept, problem.dummies)
         sandwich = run(lambda rows: problem.covariance.sandwich(rows, centred, own.alpha))
         return own._replace(spectrum=factorization.spectrum, sandwich=sandwich)
 

@@ -206,7 +206,7 @@ def _complete(
     sandwich = residuals = None
     if problem.covariance.needs_rows:
         factorization = prepared.factorize()
-        run = TrainingRows.runner(problem.rows, factorization, problem.intercept)
+        run = TrainingRows.runner(problem.rows, factorization, problem.intercept, problem.dummies)
         sandwich = run(lambda own: problem.covariance.sandwich(own, factorization, alpha))
         if sandwich and rows:
             ridge = tree_map(lambda x: factorization.confined_to_basis(x, rows.X), sandwich.ridge)

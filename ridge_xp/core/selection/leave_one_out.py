@@ -35,7 +35,7 @@ class LeaveOneOut(Criterion):
     label = "loo"
 
     def losses(self, problem: Problem, factorization: Factorization) -> Losses:
-        run = TrainingRows.runner(problem.rows, factorization, problem.intercept)
+        run = TrainingRows.runner(problem.rows, factorization, problem.intercept, problem.dummies)
 
         def losses(alpha: Array) -> Array:
             scores = run(lambda rows: self._scores(rows, factorization, alpha))
@@ -56,7 +56,7 @@ class LeaveOneOut(Criterion):
             return rows.map(_unweighted_errors, tile, rows.resolution, size=size)
 
         found, truth = (
-            TrainingRows.runner(source, factorization, problem.intercept)(errors),
+            TrainingRows.runner(source, factorization, problem.intercept, problem.dummies)(errors),
             targets_only(source),
         )
         found = library.cast(truth.response, found.dtype)[:, None, :] - found
