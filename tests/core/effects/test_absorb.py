@@ -208,7 +208,9 @@ def test_rows_of_high_leverage(xp64, factor):
         found = rx.select(xp64(X), xp64(y), absorb=sets, sample_weight=xp64(w), **shared | options)
         other = with_dummies(rx.select, X, y, sets, sample_weight=w, **shared | options)
         ratios = xp64.host(found.best.standard_errors()) / other.best.standard_errors()[:, :4]
-        close(ratios, np.ones((2, 4)), 1e-6)
+        # Unpenalised, the dummy's slope has no one value without its cluster.
+        arbitrary = [1] if factor == 0 and "clusters" in options else []
+        close(np.delete(ratios, arbitrary, axis=1), 1, 1e-6)
         xp64.close(found.scores, other.scores, 1e-6)
 
 
