@@ -1,7 +1,7 @@
 """A result's fixed effects: as tables, and in the predictions and scores of new rows."""
 
 from itertools import accumulate, pairwise
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def effect_tables(result: Fitted) -> dict[str, Any]:
     if result._batched or library.is_traced(model):
         raise TypeError("fixed_effects needs one result with values; read it outside jit and vmap")
     header = layout.header
-    frame = next((x for x in get_args(FrameName) if x == header.frame), "pandas")
+    frame = cast(FrameName, header.frame if header.frame in get_args(FrameName) else "pandas")
     require_extra(frame, frame, "fixed_effects")
     import narwhals as nw
 

@@ -17,7 +17,7 @@ LEAST_NOISE = 1e-14
 
 
 def without_rows(
-    dummies: Dummies, rows: Indices, vectors: HostArray, phi: HostArray, residual: HostArray
+    dummies: Dummies, rows: Indices | int, vectors: HostArray, phi: HostArray, residual: HostArray
 ) -> tuple[HostArray, HostArray, HostArray]:
     """V'V, V'e and (q,) bounds on the error of V, which is Φ times the (q, r) unit `vectors`.
 

@@ -66,7 +66,7 @@ def rows_with_effects(source: Rows, projector: Projector, dummies: Dummies) -> P
     fixed = library.stop_gradient((rows.phi, rows.residual, rows.annihilator, rows.outlying))
     phi, given, annihilator, outlying = (library.to_host(x).copy() for x in fixed)
     residual, phi[:, 0] = given.copy(), 0  # The intercept is one of the effects.
-    for row in np.flatnonzero(outlying):
+    for row in np.flatnonzero(outlying).tolist():
         size = np.linalg.norm(phi[row])
         squares, scores, noise = without_rows(dummies, row, phi[None, row] / size, phi, given)
         # The scores of all rows add up to 0, which gives this one's residual.

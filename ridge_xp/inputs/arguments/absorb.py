@@ -1,7 +1,7 @@
 """The `absorb` argument: the labels of sets of fixed effects, for a fit and for new rows."""
 
 import datetime
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -133,12 +133,12 @@ def _host_weights(data: Data, given: object) -> HostArray | None:
                 "sample_weight is traced, but with absorb it decides which effects exist; close "
                 "over it instead of passing it to the transformed function"
             )
-        given = given if own is NUMPY else own.to_host(given)  # type: ignore[arg-type]
+        given = given if own is NUMPY else own.to_host(given)
         weight, library = weights(given, NUMPY.zeros(data.rows.size, 0), data.table), NUMPY
     return np.asarray(library.to_host(library.stop_gradient(weight)), float)
 
 
-def _plain(labels: HostArray) -> tuple[Any, ...]:
+def _plain(labels: HostArray) -> tuple[object, ...]:
     """The labels as values that a file can hold, and that are equal from every kind of column."""
     if labels.dtype.kind in "biufU":
         return tuple(labels.tolist())
@@ -147,7 +147,7 @@ def _plain(labels: HostArray) -> tuple[Any, ...]:
     return tuple(map(_plain_label, labels))
 
 
-def _plain_label(label: Any) -> Hashable:
+def _plain_label(label: object) -> object:
     if type(label) in (str, int, float, bool):
         return label
     if isinstance(label, tuple):
@@ -157,5 +157,5 @@ def _plain_label(label: Any) -> Hashable:
     if isinstance(label, datetime.date):
         label = np.datetime64(label.isoformat())
     if isinstance(label, np.generic) and label.dtype.kind in "biufUM":
-        return _plain(np.array([label]))[0]  # type: ignore[no-any-return]
+        return _plain(np.array([label]))[0]
     return str(label)

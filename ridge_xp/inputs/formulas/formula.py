@@ -145,7 +145,7 @@ def _usable_rows(formula: Formula, data: Any, y: Any, rows: Mapping[str, Any]) -
     usable = np.any(targets or [_has_number(unmasked(y), "y", n)], axis=0)
     usable &= _used_rows(weight, n) & _has_number(weight, "sample_weight", n)
     usable &= complete_rows(data, {*chain(*formula.absorbed)}, none)
-    return usable & ~rows_without_labels(by_row, n)
+    return np.asarray(usable & ~rows_without_labels(by_row, n))
 
 
 def _has_number(value: Any, name: str, n: int) -> HostArray:
@@ -153,7 +153,8 @@ def _has_number(value: Any, name: str, n: int) -> HostArray:
     if value is not None and not np.isscalar(value):
         values = as_array(read_table(value, name).values, name)
         if values.shape[:1] == (n,) and not library_of(values).is_traced(values):
-            return ~np.isnan(library_of(values).to_host(values).reshape(n, -1)).all(axis=1)
+            flat = library_of(values).to_host(values).reshape(n, -1)
+            return np.asarray(~np.isnan(flat).all(axis=1))
     return np.ones(n, bool)
 
 
