@@ -61,10 +61,6 @@ class NumPyLibrary(NumPyLike):
     def to_host(self, x: Native) -> HostArray:
         return np.asarray(x)
 
-    def take_rows(self, x: Native, index: Native) -> Native:
-        in_order = type(x) is np.ndarray and x.flags.c_contiguous
-        return x.take(index, 0) if in_order else x[index]
-
     def expose(self, x: Native) -> Native:
         if x.ndim == 0:
             return x[()]
