@@ -91,7 +91,8 @@ class NumPyLibrary(NumPyLike):
         return loops.stack(self, function, arrays, size, args, self.block_elements)
 
     def take_rows(self, x: Native, index: Native) -> Native:
-        return x.take(index, 0) if x.flags.c_contiguous else x[index]
+        in_order = type(x) is np.ndarray and x.flags.c_contiguous
+        return x.take(index, 0) if in_order else x[index]
 
     def passes_only(self, n: int, width: int) -> AbstractContextManager[Any]:
         thin = width <= 256 and n * width >= 2**22
