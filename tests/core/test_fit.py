@@ -1,5 +1,6 @@
 """Fits and paths against the definitions, on every backend."""
 
+import io
 import pickle
 
 import numpy as np
@@ -186,3 +187,25 @@ def test_inference_decomposes_once_and_only_on_demand(monkeypatch):
     assert not calls
     result.standard_errors(), result.p_values(), result.summary(), result.predict_interval(X)
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize("alpha", [2.0, 1e-9])
+def test_a_nearly_square_fit_and_its_inference(xp64, alpha):
+    """The first alpha is solved from the rows themselves. The copied column defeats the second."""
+    rng = np.random.default_rng(0)
+    X, weight = 1e4 + rng.normal(size=(300, 260)), rng.uniform(0.5, 2, 300)
+    X[:, 1], y = X[:, 0], X[:, 2] + rng.normal(size=300)
+    options = on(xp64, {"sample_weight": weight, "penalty_factor": rng.uniform(1, 2, 260)})
+    result = rx.fit(xp64(X), xp64(y), alpha, **options)
+    assert result.solver == ("cholesky" if alpha > 1 else "svd")
+    spectral = rx.fit(xp64(X), xp64(y), alpha, solver="svd", **options)
+    file = io.BytesIO()
+    rx.save(result, file)
+    loaded = rx.load(io.BytesIO(file.getvalue()))
+    for read in (
+        lambda fit: fit.coefficients,
+        lambda fit: fit.edf,
+        lambda fit: fit.t_statistics(),
+    ):
+        xp64.close(read(result), xp64.host(read(spectral)))
+        xp64.close(read(result), read(loaded))

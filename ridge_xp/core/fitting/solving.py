@@ -56,6 +56,8 @@ def fit_model(problem: Problem, alpha: Array, single: bool) -> tuple[Model, Solv
                 coef, ok = _by_iteration(problem, prepared, alpha, steps)
             if coef is not None:
                 return _complete(problem, prepared._replace(ok=ok), alpha, coef, None), "cg"
+        if rows and not by_row and (model := _if_nearly_square(problem, rows, alpha, single)):
+            return model, "cholesky"
         prepared = problem.prepare(problem.reduce(dtype))
         if by_row:
             require_residual_digits(prepared.moments, dtype)
@@ -67,6 +69,26 @@ def fit_model(problem: Problem, alpha: Array, single: bool) -> tuple[Model, Solv
         return solve_prepared(problem, prepared, alpha, single)
 
     return with_enough_precision(work, problem, by_row)
+
+
+def _if_nearly_square(problem: Problem, rows: Rows, alpha: Array, single: bool) -> Model | None:
+    """One fit that keeps its rows as its moments, if they are hardly larger than X'X.
+
+    That needs one Cholesky factorisation in place of three, and leaves the others to inference.
+    """
+    (n, p), library = (rows.size, rows.n_features), rows.library
+    if p < 256 or not p < n <= 1.5 * p or alpha.shape != (1, 1) or isinstance(rows.X, Sparse):
+        return None
+    if problem.within or problem.penalty.bounds is not None or library.is_sharded(rows):
+        return None
+    if library.is_differentiated((rows, problem.penalty, alpha)):
+        return None
+    limits.require_factorable(p, rows)
+    prepared = problem.prepare(keep_rows(rows, problem.intercept))
+    if not _tries_cholesky(problem, prepared, alpha, single):
+        return None
+    coef, solved = _by_cholesky(prepared, None, alpha)
+    return _complete(problem, prepared, alpha, coef, None) if solved else None
 
 
 def _from_float32_kernel(
