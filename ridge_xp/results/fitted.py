@@ -15,7 +15,7 @@ from ..core.fitting.model import Model, Problem
 from ..core.inference import bounded
 from ..core.inference.fitted import Inference
 from ..core.inference.methods.auto import METHODS, MethodName
-from ..core.inference.methods.base import Method
+from ..core.inference.methods.base import Method, UnsupportedError
 from ..core.passes.limits import can_factor, require_memory
 from ..core.structures.agreement import r_squared
 from ..inputs.arguments.options import choice
@@ -61,6 +61,10 @@ class Layout(NamedTuple):
         if group is None or not self.labels:
             return layout
         return layout._replace(solver=self.labels[group][0], covariance=self.labels[group][1])
+
+
+def target_label(header: Header, j: int) -> str:
+    return f"target {header.target_names[j] if header.target_names else j!r}"
 
 
 def covariance_label(problem: Problem) -> str:
@@ -131,12 +135,21 @@ class Fitted(Record):
         """`function` of each group, joined along its target `axis`. It may return nested tuples."""
         if not self._state.groups:
             return function(self)
-        members, groups, k = self._layout.members, self._groups(), self._state.coef.shape[1]
-        first, sizes = function(next(groups)), list[int]()
+        members, k = self._layout.members, self._state.coef.shape[1]
+
+        def of_group(i: int) -> T:
+            try:
+                return function(self._group(i))
+            except UnsupportedError as error:
+                whose = target_label(self._layout.header, members[i][0])
+                raise UnsupportedError(f"for {whose}, {error}") from None
+
+        first, sizes = of_group(0), list[int]()
         tree_map(lambda x: sizes.append(math.prod(x.shape)), first)
         what, cure = f"this answer for {k:,} targets", "ask for fewer at a time, with target()"
         require_memory(2 * sum(sizes) * k / len(members[0]), self._state, what, cure)
-        return tree_map(lambda *parts: join(parts, members, axis), first, *map(function, groups))
+        rest = map(of_group, range(1, len(members)))
+        return tree_map(lambda *parts: join(parts, members, axis), first, *rest)
 
     # Axes
 

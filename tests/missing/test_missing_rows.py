@@ -7,6 +7,7 @@ from gaps import alone, incomplete, own_rows
 from samples import answers, assert_same, batches
 from sklearn.base import clone
 from sklearn.metrics import mean_absolute_error, r2_score
+from sklearn.utils import get_tags
 from storage.saved import reloaded
 
 import ridge_xp as rx
@@ -48,7 +49,7 @@ def test_infinities_and_bad_weights_stay_errors():
             call()
     with pytest.raises(ValueError, match="negative"):
         rx.fit(X, y, sample_weight=-abs(y), missing="drop")
-    with pytest.raises(ValueError, match="no missing value"):
+    with pytest.raises(ValueError, match="leaves no row"):
         rx.fit(X, y * np.nan, missing="drop")
 
 
@@ -96,6 +97,21 @@ def test_rows_without_a_label():
     assert_same(
         [found.scores], [rx.select(X[rows], y[rows], GRID, cv="loo", groups=labels[rows]).scores]
     )
+
+
+def test_bands():
+    found, own = (
+        rx.select(X, y, bands=[0, 0, 1], missing="drop"),
+        alone(rx.select, X, y, bands=[0, 0, 1]),
+    )
+    assert_same(answers(found.best, NEW), answers(own.best, NEW), 1e-6)
+
+
+def test_pipelines_may_pass_gaps_on():
+    model = rx.RidgeCV(GRID, missing="drop", store_cv_results=True).fit(X, Y)
+    assert get_tags(model).input_tags.allow_nan
+    assert not get_tags(rx.Ridge()).input_tags.allow_nan
+    assert_same([np.nanmean(model.cv_results_, axis=0).T], [model.cv_scores_])
 
 
 def test_complete_data_is_fitted_as_usual():

@@ -109,6 +109,17 @@ def test_wide_and_sparse_rows():
     assert_same([fit.predict(scipy.sparse.csr_array(X))], [fit.predict(X)])
 
 
+def test_float32_and_frames_that_are_read_in_parts(monkeypatch):
+    monkeypatch.setattr("ridge_xp.inputs.values.frames.PART_ELEMENTS", 24)
+    single = rx.fit(X.astype("f") + 1000, Y.astype("f"), missing="drop")
+    assert single.predict(NEW.astype("f")).dtype == np.float32
+    assert_each_target(single, (X.astype("f") + 1000).astype(float), Y, values, tolerance=1e-4)
+    frames = [pd.DataFrame(x).astype("Float64") for x in (X, Y)]
+    fit = rx.fit(*frames, missing="drop")
+    assert_each_target(fit, X, Y, values)
+    assert_same([fit.score_targets(*frames), fit.residuals], [fit.r_squared, Y - fit.predict(X)])
+
+
 def test_host_data_through_another_library():
     pytest.importorskip("torch")
     for call in (rx.fit, lambda *x, **y: rx.select(*x, GRID, cv=3, **y).best):
@@ -147,6 +158,7 @@ def test_an_empty_or_constant_target_spoils_no_other(options):
         assert np.isfinite(x[2:]).all()
     assert_same([x[2] for x in values(fit)], values(alone(rx.fit, X, odd[:, 2], **options)))
     assert list(fit.n_samples[:3]) == [0, 1, 25]
+    assert np.isnan(rx.fit(X, odd, missing="drop", **options).residuals[:, :2]).all()
     assert np.isnan(fit.score_targets(X, both)[:2]).all()
     assert np.isnan(fit.coef_table().p_value[:8]).all()
     assert "n/a" in fit.summary()
@@ -154,8 +166,10 @@ def test_an_empty_or_constant_target_spoils_no_other(options):
         choice = rx.select(X, both, GRID, cv=cv, missing="drop")
         assert choice.alpha == rx.select(X, Y, GRID, cv=cv, missing="drop").alpha
         assert "chosen" in choice.summary()
-    each = rx.select(X, both, missing="drop", alpha_per_target=True)
-    assert list(np.isnan(each.alpha)) == [True] * 2 + [False] * 7
+    each = rx.select(X, both, cv="reml", missing="drop", alpha_per_target=True)
+    for x in (each.alpha, *each.variance_components):
+        assert list(np.isnan(x)) == [True] * 2 + [False] * 7
+    assert "n/a" not in repr(each)
     model = rx.Ridge(missing="drop").fit(X, both)
     assert model.score(X, both) == pytest.approx(np.mean(model.r_squared[2:]))
 
@@ -204,6 +218,7 @@ def test_selection_on_every_backend(xp):
 def test_what_cannot_follow_several_patterns_says_so():
     for call in (
         lambda: rx.moments(X, Y, missing="drop"),
+        lambda: rx.select(X, Y, bands=[0, 0, 1], missing="drop"),
         lambda: rx.fit([(X, Y)], missing="drop"),
         lambda: rx.Ridge(missing="drop").partial_fit(X, Y),
         lambda: rx.Ridge(missing="drop").fit(X, Y).partial_fit(NEW, np.ones((5, 6))),
@@ -214,6 +229,9 @@ def test_what_cannot_follow_several_patterns_says_so():
     frame = pd.DataFrame({"a": Y[:, 0], "b": np.where(np.arange(40) < 20, Y[:, 1], np.nan)})
     with pytest.raises(ValueError, match=r"target 'b'.*only one cluster"):
         rx.fit(X, frame, missing="drop", cov_type="CR1", clusters=np.arange(40) // 20)
+    frame.loc[3:, "b"] = np.nan
+    with pytest.raises(ValueError, match="for target 'b', least squares fits these rows exactly"):
+        rx.fit(X, frame, missing="drop").p_values(method="debiased")
 
 
 @given(
@@ -280,6 +298,8 @@ def test_jax_traces_targets_with_gaps():
         step = np.random.default_rng(0).normal(size=X.shape) * 1e-6
         change = (loss(X + step, 1 + 1e-6) - loss(X - step, 1 - 1e-6)) / 2
         np.testing.assert_allclose(np.sum(by_X * step) + 1e-6 * by_alpha, change, rtol=1e-5)
+        each = jax.vmap(lambda y: rx.fit(X, y, missing="drop").coefficients, 1)(targets)
+        assert_same([each], [expected.coefficients])
         with pytest.raises(ValueError, match="vmap"):
             jax.jit(lambda Y: rx.fit(X, Y, missing="drop"))(np.ones((40, 33)))
 

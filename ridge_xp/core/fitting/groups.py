@@ -58,7 +58,9 @@ def joined(
     if moments is None:
         moments, gaps = _for_prediction([model.moments for model in models], members)
     if all(model.residuals is not None for model in models):
-        residuals = across(lambda x: x.residuals, 2)
+        residuals = across(
+            lambda x: x.residuals if x.ok is None else xp.where(x.ok, x.residuals, xp.nan), 2
+        )
     if all(model.ok is not None for model in models):
         ok = reduce(or_, [model.ok for model in models])
     coef = across(

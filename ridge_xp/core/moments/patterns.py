@@ -4,8 +4,8 @@ With Z the weighted rows after a column of ones, a group's `Z'Z` is that of all 
 the rows that it lacks. Its rounding error is that of the whole, so each difference is tested.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,22 +25,9 @@ MOST_LOSS = 100
 
 
 class Downdated(NamedTuple):
-    """A group's moments, and its well-conditioned normal equations in unit columns."""
-
     moments: FactoredMoments
-    gram: Array
-    """(1 + p, 1 + p)"""
-    zty: Array
-    """(1 + p, k)"""
-    scales: Array
-    """(1 + p,): what the columns were multiplied by"""
-
-    @compiled
-    def solve(self, ridge: Array) -> Array:
-        """(1, k, p) coefficients, given the (1 + p,) diagonal of the penalty αF."""
-        library = library_of(ridge)
-        system = library.add_diagonal(self.gram, ridge * self.scales**2)
-        return (library.solve_positive(system, self.zty).T * self.scales)[None, :, 1:]
+    coef: Array | None
+    """(1, k, p), if a penalty was given"""
 
 
 class _Whole(NamedTuple):
@@ -52,60 +39,85 @@ class _Whole(NamedTuple):
     empty: Array
     """(1 + p,): 1.0 for a column of zeros, which has a 1 on the diagonal of `gram`"""
     norms: Array
+    """(1 + p,), before the columns were multiplied by `scales`"""
     scales: Array
     floor: Array
     """The least eigenvalue that a group's Gram matrix must have."""
     least: Array
     """`accuracy.least_trusted_eigenvalue`"""
     origin: Array
+    """(p,): what was subtracted from X"""
     rank: Array
     intercept: Array
     zero: Array
 
 
-def downdated(
-    rows: Rows, absent: HostArray, members: Sequence[Sequence[int]], intercept: bool
-) -> Iterator[tuple[int, Downdated]]:
-    """Each group whose moments keep the accuracy promise this way, after its number.
-
-    `absent` is (k, n), and marks the rows that each target lacks. Y is zero there.
-    """
+def can_downdate(rows: Rows, n_groups: int) -> bool:
+    """Whether it may pay, has float64, and has room for two copies of X."""
     library, (n, p) = rows.library, rows.X.shape
+    if n_groups < FEWEST_GROUPS or rows.is_wide or isinstance(rows.X, Sparse):
+        return False
+    if library.max_float == library.xp.float32 or library.is_differentiated(rows):
+        return False
+    return not library.is_sharded(rows) and limits.fits(4 * n * p, rows)
+
+
+def downdated(
+    rows: Rows,
+    absent: HostArray,
+    members: Sequence[Sequence[int]],
+    intercept: bool,
+    ridge: Callable[[int], Array | None],
+) -> dict[int, Downdated]:
+    """By its number, each group whose moments keep the accuracy promise this way.
+
+    `absent` is (k, n), and marks the rows that each target lacks. Y is zero there. `ridge` gives a
+    group's (1 + p,) diagonal of αF, if it is to be solved while its Gram matrix is at hand.
+    """
+    library, (n, p), k, rows = rows.library, rows.X.shape, rows.n_targets, rows.whole()
     xp, order = library.xp, library.asarray([*chain(*members)])
-    if len(members) < FEWEST_GROUPS or rows.is_wide or isinstance(rows.X, Sparse):
-        return
-    if library.max_float == xp.float32 or library.is_differentiated(rows):
-        return
-    if library.is_sharded(rows) or not limits.fits(4 * n * p, rows):
-        return
-    rows = rows.whole()
     used = np.ones(n, bool) if rows.weight is None else library.to_host(rows.weight) > 0
-    first = np.argmax(used > absent, axis=1) * rows.n_targets + np.arange(rows.n_targets)
-    y_origin = library.promote(xp.take(xp.reshape(rows.response, (-1,)), library.asarray(first)))
+    first = library.asarray(np.argmax(used > absent, axis=1)[None, :])
+    y_origin = library.promote(xp.take_along_axis(rows.response, first, axis=0)[0, :])
     x_origin = choose_origins(rows, library.max_float)[0] * float(intercept)
-    one = root_weights(rows, library.max_float)
-    Z = xp.concat([one * float(intercept), weigh(subtract(rows.X, x_origin), rows.weight)], axis=1)
-    arrays, size = (rows._replace(X=Z), library.asarray(~absent.T)), library.block_rows(rows.width)
+    one = root_weights(rows, library.max_float) * float(intercept)
+    Z = xp.concat([one, weigh(subtract(rows.X, x_origin), rows.weight)], axis=1)
+    arrays, size = (rows._replace(X=Z), library.asarray(~absent.T)), library.block_rows(p + k)
     zty, totals = library.sum_rows(_target_sums, arrays, size, y_origin, intercept)
     whole = _whole(Z, x_origin, totals, intercept)
     if whole is None:
-        return
+        return {}
     zty = xp.take(zty * whole.scales[:, None], order, axis=1)
     sums = xp.take(xp.stack([y_origin, *totals]), order, axis=1)
-    start = 0
-    for number, own in enumerate(members):
-        targets, start = slice(start, start + len(own)), start + len(own)
-        lacking = np.flatnonzero(absent[own[0]])
-        if len(own) > max(p, 16) or n - len(lacking) <= p:
-            continue
-        subtracts = 2 * len(lacking) < n
-        picked = lacking if subtracts else np.flatnonzero(~absent[own[0]])
-        if not library.mutable:  # Each new shape would be compiled.
-            picked = np.pad(picked, (0, -len(picked) % 256), constant_values=n)
-        arguments = library.asarray(picked), zty[:, targets], sums[:, targets], subtracts, intercept
-        found, trusted = _group(whole, *arguments)
-        if trusted:
-            yield number, found
+    edges, found = [0, *accumulate(map(len, members))], dict[int, Downdated]()
+
+    def run(numbers: Iterable[int]) -> None:
+        for i in numbers:
+            lacks, targets = absent[members[i][0]], slice(edges[i], edges[i + 1])
+            count = np.count_nonzero(lacks)
+            if len(members[i]) > max(p, 16) or n - count <= p:
+                continue
+            subtracts = bool(2 * count < n)
+            picked = np.flatnonzero(lacks if subtracts else ~lacks)
+            if not library.mutable:  # Each new shape would be compiled.
+                picked = np.pad(picked, (0, -len(picked) % 256), constant_values=n)
+            own = library.asarray(picked), zty[:, targets], sums[:, targets]
+            moments, gram, trusted = _group(whole, *own, subtracts, intercept)
+            if trusted:
+                penalty = ridge(i)
+                coef = None if penalty is None else _solve(gram, own[1], whole.scales, penalty)
+                found[i] = Downdated(moments, coef)
+
+    library.in_threads(run, range(len(members)), 8 * (1 + p) ** 2, "pattern")
+    return found
+
+
+@compiled
+def _solve(gram: Array, zty: Array, scales: Array, ridge: Array) -> Array:
+    """(1, k, p) coefficients, from normal equations whose columns were multiplied by `scales`."""
+    library = library_of(gram)
+    system = library.add_diagonal(gram, ridge * scales**2)
+    return (library.solve_positive(system, zty).T * scales)[None, :, 1:]
 
 
 def _target_sums(
@@ -154,8 +166,10 @@ def _whole(Z: Array, origin: Array, totals: Totals, intercept: bool) -> _Whole |
 @compiled
 def _group(
     whole: _Whole, picked: Array, zty: Array, sums: Array, subtracts: bool, intercept: bool
-) -> tuple[Downdated, Array]:
-    """From the rows that the group lacks, if it `subtracts`, and else from those that it has.
+) -> tuple[FactoredMoments, Array, Array]:
+    """A group's moments, its Gram matrix in unit columns, and whether they can be trusted.
+
+    `picked` holds the rows that it lacks if it `subtracts`, and else those that it has.
 
     Eliminating the column of ones centres the others. The Cholesky factor of the Gram matrix with
     a border of Z'y has `R⁻ᵀZ'y` in its last rows, whatever large values complete the diagonal.
@@ -164,7 +178,7 @@ def _group(
     xp, part = library.xp, library.take_rows(whole.Z, picked)
     gram = library.matmul(part.T, part)
     gram = whole.gram - gram if subtracts else library.add_diagonal(gram, whole.empty)
-    origin, n, weight, log_weight, y, yy = xp.unstack(sums)
+    origin, n, weight, log_weight, y, yy = (sums[i, :] for i in range(6))
     offset, tss = y / weight, Totals(n, weight, log_weight, y, yy).tss
     yty = yy if intercept else tss + weight * (origin + offset) ** 2
     corner = library.eye(k) * (1 + 2 * xp.sum(yty))
@@ -193,4 +207,4 @@ def _group(
         origin + offset,
         whole.zero,
     )
-    return Downdated(moments, gram, zty, whole.scales), trusted
+    return moments, gram, trusted

@@ -1,6 +1,7 @@
 """Reads a choice of targets: a position, a name, a list of either, a slice or a mask."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,9 @@ def read_targets(value: Any, axis: Axis) -> int | list[int]:
 
 def _positions(entries: list[Any], axis: Axis) -> list[int]:
     texts = any(isinstance(x, str) for x in entries)
-    names = (axis.names or [f"{axis.prefix}{j}" for j in range(axis.size)]) if texts else ()
+    names: Sequence[str] = (
+        (axis.names or [f"{axis.prefix}{j}" for j in range(axis.size)]) if texts else ()
+    )
     named: dict[str, list[int]] = {}
     for j, name in enumerate(names):
         named.setdefault(name, []).append(j)

@@ -17,7 +17,16 @@ from ..values.frames import require_same_index
 from ..values.header import Header
 from ..values.labels import missing_labels
 from ..values.tracing import to_library, tracing_library
-from .data import LABEL_OPTIONS, Data, ignore_unused, per_row, training_data, weights
+from .data import (
+    LABEL_OPTIONS,
+    Data,
+    NoWeightError,
+    has_weight,
+    ignore_unused,
+    per_row,
+    training_data,
+    weights,
+)
 from .unused_rows import able_to_hold_nan
 
 Missing: TypeAlias = Literal["raise", "drop"]
@@ -110,7 +119,7 @@ def _has_nan(block: Rows) -> Array:
 def _rows_with_nan(X: Array) -> Array:
     library = library_of(X)
     if float_type(X) is None:
-        return library.zeros(X.shape[0]) > 0
+        return library.xp.isnan(library.zeros(X.shape[0]))
     if not isinstance(X, Sparse):
         return map_rows(_has_nan, Rows(X))
     csr, marks = X.csr, library.promote(library.xp.isnan(X.csr.data))
@@ -163,6 +172,14 @@ def present_weights(data: Data, target: int) -> Array | None:
         return weight
     lacks = library.asarray(data.left_out[:, target])
     return library.promote(~lacks) if weight is None else library.xp.where(lacks, 0.0, weight)
+
+
+def require_complete_row(data: Data) -> None:
+    if data.left_out is not None and not has_weight(data.rows):
+        raise NoWeightError(
+            'missing="drop" leaves no row, since none that has weight has a target and no missing '
+            "value among its features and labels; drop or fill the columns that are mostly empty"
+        )
 
 
 def require_one_pattern(data: Data, what: str) -> Data:

@@ -15,14 +15,14 @@ from ...core.factorization.points import predict
 from ...core.fitting.groups import joined
 from ...core.fitting.model import Model, Problem, Solver
 from ...core.fitting.solving import fit_model, solve_prepared
-from ...core.moments.patterns import Downdated, downdated
+from ...core.moments.patterns import Downdated, can_downdate, downdated
 from ...core.passes.limits import require_memory
 from ...core.passes.rows import Rows
 from ...core.structures.moments import Reduction
 from ...inputs.arguments.options import make_problem
 from ...inputs.rows.data import LABEL_OPTIONS, Data, Options
 from ...inputs.rows.missing import of_targets, present_weights
-from ..fitted import Layout, covariance_label
+from ..fitted import Layout, covariance_label, target_label
 
 FEWEST_ROWS = 2
 """A target with fewer is not fitted, and all its answers are NaN."""
@@ -32,12 +32,9 @@ class Group(NamedTuple):
     data: Data
     options: Options
     problem: Problem
-    count: Array
-    """Of its rows. If they are too few, it is given all rows, which keeps its numbers finite."""
-
-    @property
-    def has_enough(self) -> Array:
-        return self.count >= FEWEST_ROWS
+    n_samples: Array
+    has_enough: Array
+    """If its rows are too few, it is given all rows, which keeps its numbers finite."""
 
 
 class Patterns:
@@ -79,7 +76,7 @@ class Patterns:
             plain = dict.fromkeys((*LABEL_OPTIONS, "max_lag", "error_cov"))
             options = options._replace(cov_type="classic", solver="svd", **plain)
         with self.naming(i):
-            return Group(data, options, make_problem(data, options, path_length), count)
+            return Group(data, options, make_problem(data, options, path_length), count, enough)
 
     @contextmanager
     def naming(self, i: int) -> Iterator[None]:
@@ -87,26 +84,28 @@ class Patterns:
         try:
             yield
         except ValueError as error:
-            j, names = self.members[i][0], self.data.header.target_names
-            whose = f"on the rows of target {names[j] if names else j!r}"
-            raise ValueError(f"{whose}, {error}; or leave that target out") from error
+            whose = target_label(self.data.header, self.members[i][0])
+            raise ValueError(f"on the rows of {whose}, {error}; or leave it out") from error
 
-    def downdated(self) -> Iterator[tuple[int, Downdated]]:
+    def downdated(
+        self, ridge: Callable[[int], Array | None] = lambda _: None
+    ) -> dict[int, Downdated]:
         rows, problem, left_out = self.data.rows, self.problem, self.data.left_out
-        if problem.solver == "cg" or self.library.is_traced(left_out):
-            return iter(())
+        hidden = self.library.is_traced(left_out)
+        if hidden or problem.solver == "cg" or not can_downdate(rows, len(self.members)):
+            return {}
         absent = np.ascontiguousarray(library_of(left_out).to_host(left_out).T)
-        return downdated(rows, absent, self.members, problem.intercept)
+        return downdated(rows, absent, self.members, problem.intercept, ridge)
 
     def fit(self, alpha: Array, layout: Layout) -> tuple[Model, Layout]:
         """The model at the (a, 1 or k) `alpha`, and `layout` with its groups and its solver."""
         length, whole = alpha.shape[0] if layout.has_alphas else None, self.problem
-        fits, ridges = dict[int, tuple[Model, Solver, str]](), self._ridges(alpha, length)
-        for i, found in self.downdated():
+        fits = dict[int, tuple[Model, Solver, str]]()
+        for i, found in self.downdated(self._ridges(alpha, length)).items():
             own = self.own(alpha, i, 1)
-            if (ridge := ridges(i)) is not None:
+            if found.coef is not None:
                 sigma2 = None if whole.sigma2 is None else self.own(whole.sigma2, i, 0)
-                parts = own[:, :1], found.solve(ridge), found.moments, whole.penalty
+                parts = own, found.coef, found.moments, whole.penalty
                 model = Model(*parts, None, None, sigma2, None, None, None)
                 fits[i] = model, "cholesky", layout.covariance
                 continue
@@ -147,8 +146,7 @@ class Patterns:
         return ridge
 
     def _from_rows(self, i: int, alpha: Array, length: int | None) -> tuple[Model, Solver, str]:
-        xp, (_, _, problem, count) = self.library.xp, self.group(i, length)
-        enough = count >= FEWEST_ROWS
+        xp, (_, _, problem, count, enough) = self.library.xp, self.group(i, length)
         with self.naming(i):
             model, solver = fit_model(problem, xp.where(enough, alpha, 1.0), length is None)
         if self.library.known(enough) is not True:

@@ -73,7 +73,7 @@ class PatternSearch:
     def _factorize(self) -> Array:
         """Find `fits`, and return the `Criterion.grades`, with −1 for too few rows."""
         library, grades = self.library, list[Array]()
-        found = {i: Reduction(x.moments, None, None) for i, x in self.patterns.downdated()}
+        found = {i: Reduction(x.moments, None, None) for i, x in self.patterns.downdated().items()}
         for i, targets in enumerate(track(self.members, "pattern")):
             group, grade = self.patterns.group(i), library.zeros(len(targets)) - 1
             if library.known(group.has_enough) is not False:
