@@ -36,9 +36,11 @@ class Selection(Record):
     _LEADING_NDIM = 1
 
     def _by_target(self, values: Array) -> Array:
-        ok = self._state.model.ok
-        if ok is not None:
-            values = self._library.xp.where(ok[0, 0], values, self._library.xp.nan)
+        model, xp = self._state.model, self._library.xp
+        if model.ok is not None:
+            values = xp.where(model.ok[0, 0], values, xp.nan)
+        if model.mean_gaps is not None:  # A target may have had too few rows.
+            values = xp.where(xp.isnan(model.coef[0, :, 0]), xp.nan, values)
         return self._export(values if self._layout.header.has_targets else values[..., 0])
 
     @property
@@ -145,7 +147,7 @@ class Selection(Record):
 
     def _choice(self) -> str:
         alpha = self._library.to_host(self._state.model.alpha)
-        low, high = number(alpha.min(), 6), number(alpha.max(), 6)
+        low, high = (number(end.reduce(alpha, axis=None), 6) for end in (np.fmin, np.fmax))
         return low if low == high else f"{low} to {high}"
 
     def __repr__(self) -> str:

@@ -18,7 +18,7 @@ from ..rows.data import (
     require_weight,
     training_data,
 )
-from ..rows.missing import complete_data, require_one_pattern
+from ..rows.missing import complete_data, require_complete_row, require_one_pattern
 from ..rows.placement import place
 from ..values.arrays import is_dask
 from ..values.frames import require_same_index
@@ -89,6 +89,7 @@ def read(
         require_same_index({"X": X, "y": y} | per_row)
     if options.missing == "drop":
         data = complete_data(X, y, options._asdict(), tracer)
+        require_complete_row(data)
     else:
         optimistic = optimistic and options.backend is None
         data = training_data(X, y, options.sample_weight, tracer, optimistic=optimistic)

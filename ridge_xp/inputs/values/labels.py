@@ -165,7 +165,10 @@ def missing_labels(value: Any, name: str, n: int) -> HostArray:
 def _are_missing(labels: HostArray) -> HostArray:
     masked, labels = np.ma.getmask(labels), np.asarray(labels)
     objects = labels.dtype.kind == "O"
-    return masked | np.asarray([*map(is_missing, labels)] if objects else labels != labels)
+    found: HostArray = np.logical_or(
+        masked, [*map(is_missing, labels)] if objects else labels != labels
+    )
+    return found
 
 
 def is_missing(label: Any) -> bool:
