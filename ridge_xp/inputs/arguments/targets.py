@@ -48,7 +48,7 @@ def _positions(entries: list[Any], axis: Axis) -> list[int]:
     def one(entry: Any) -> int:
         if not isinstance(entry, str):
             return position(entry, axis.size, "targets")
-        if len(found := named.get(entry, ())) != 1:
+        if len(found := named.get(entry, [])) != 1:
             raise KeyError(
                 f"{len(found) or 'no'} targets are named {entry!r}; pass a position, or a name "
                 f"that occurs once among {[*names[:LISTED]]}"
