@@ -18,9 +18,15 @@ from ...structures.penalty import Penalty
 
 
 class BandedMoments:
-    """Of one set of rows. `codes` numbers each column's band from 0."""
+    """Of one set of rows. `codes` numbers each column's band from 0.
 
-    def __init__(self, problem: Problem, reduction: Reduction, codes: Indices) -> None:
+    If it `remembers`, it keeps the decompositions that fit in a little memory, for the final fit.
+    """
+
+    def __init__(
+        self, problem: Problem, reduction: Reduction, codes: Indices, remembers: bool = False
+    ) -> None:
+        self.remembers, self.remembered = remembers, dict[bytes, svd.ScaledSVD]()
         self.problem, self.reduction, self.codes = problem, reduction, codes
         self.prepared = problem.prepare(reduction)
         self.moments, self.penalty = self.prepared.moments, self.prepared.penalty
@@ -98,32 +104,43 @@ class BandedMoments:
         Small eigenvalues have no correct digits, so it gives no rank, leverage or inference.
         They matter only through `λ + α`. If that can be below `resolution × max λ`, it is None.
         """
-        library, m = self.library, self.moments.gram_factor.shape[0]
-        xp, variance = library.xp, self.variance * self.by_column(scales)
-        used = np.flatnonzero(scales[self.codes] > 0)
-        # The Gram matrix of few columns is smaller than the kernel. JAX would compile each size.
-        narrow = library.mutable and len(used) < m
-        if narrow:
-            columns = (
-                self.columns(used) * xp.sqrt(xp.take(variance, library.asarray(used)))[:, None]
-            )
-        values, vectors = xp.linalg.eigh(columns @ columns.T if narrow else self.kernel(scales))
-        least, greatest = (float(x) for x in (values[0], values[-1]))
+        key, (m, p) = scales.tobytes(), self.moments.gram_factor.shape
+        rest = self.remembered.get(key) or self._decomposition(scales)
+        held = (len(self.remembered) + 1) * m * (2 * m + p)
+        if self.remembers and held <= 4 * self.library.tile_elements:
+            self.remembered[key] = rest
+        least, greatest = (float(rest.eigenvalues[i]) for i in (0, -1))
         if not max(least, alpha) > resolution * greatest > 0:
             return None
-        values = xp.clip(values, library.eps(values.dtype) * greatest, None)
-        if narrow:
-            slots = np.zeros(len(self.codes), np.intp)
-            slots[used] = 1 + np.arange(len(used))
-            padded = xp.concat([library.zeros(1, len(used)), vectors])
-            span, root = library.take_rows(padded, library.asarray(slots)).T, xp.sqrt(values)
-            mix = library.eye(len(used)) / root
-            rest = svd.ScaledSVD(columns.T @ vectors / root, values, xp.sqrt(variance), span, mix)
-        else:
+        return self._assembled(
+            self.moments if targets is None else self.moments.targets(targets), rest
+        )
+
+    def _decomposition(self, scales: HostArray) -> svd.ScaledSVD:
+        """By ascending λ. None is cut off, since even one that is all error belongs in `λ + α`."""
+        library, R = self.library, self.moments.gram_factor
+        xp, variance = library.xp, self.variance * self.by_column(scales)
+        used = np.flatnonzero(scales[self.codes] > 0)
+
+        def eigh(matrix: Array) -> tuple[Array, Array]:
+            values, vectors = xp.linalg.eigh(matrix)
+            return xp.maximum(values, library.eps(values.dtype) * values[-1]), vectors
+
+        # The Gram matrix of few columns is smaller than the kernel. JAX would compile each size.
+        if len(used) >= R.shape[0] or not library.mutable:
+            values, vectors = eigh(self.kernel(scales))
             left = svd.project_out(vectors.T, self.free_left).T
-            rest = svd.ScaledSVD(left, values, variance, self.moments.gram_factor, left / values)
-        moments = self.moments if targets is None else self.moments.targets(targets)
-        return self._assembled(moments, rest)
+            return svd.ScaledSVD(left, values, variance, R, left / safe_divisor(values))
+        scale, slots = xp.sqrt(variance), np.zeros(len(self.codes), np.intp)
+        columns = self.columns(used) * xp.take(scale, library.asarray(used))[:, None]
+        values, vectors = eigh(columns @ columns.T)
+        slots[used], root = 1 + np.arange(len(used)), xp.sqrt(safe_divisor(values))
+        span = library.take_rows(
+            xp.concat([library.zeros(1, len(used)), vectors]), library.asarray(slots)
+        ).T
+        return svd.ScaledSVD(
+            columns.T @ vectors / root, values, scale, span, library.eye(len(used)) / root
+        )
 
     def _assembled(self, moments: FactoredMoments, rest: svd.ScaledSVD) -> Factorization:
         """The least-squares RSS is what the coordinates leave, so that their errors cancel."""

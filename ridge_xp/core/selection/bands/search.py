@@ -57,7 +57,9 @@ def search_bands(
             criterion.n_folds + (criterion.n_folds > 1),
         )
         BandedMoments.require_room(problem, m, int(bands.codes.max()) + 1, sets)
-        scan = Scan(BandedMoments(problem, reduction, bands.codes), criterion)
+        scan = Scan(
+            BandedMoments(problem, reduction, bands.codes, not criterion.holds_out), criterion
+        )
         equal = scan.banded.exactly(scan.scales(scan.live / scan.live.sum()))[1]
         if not per_target and problem.rows.n_targets > 1:
             scan.deciding = criterion.deciding_targets(equal, problem.dtype)
