@@ -11,9 +11,11 @@ from .over_time import contributions, rolling_coefficients
 from .paths import coefficient_path
 from .prediction import predictions
 from .selection import selection_curve
+from .shares import band_shares
 from .variance import bias_variance, variance_by_direction
 
 __all__ = [
+    "band_shares",
     "bias_variance",
     "coefficient_path",
     "coefficients",
