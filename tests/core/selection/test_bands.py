@@ -105,7 +105,9 @@ def test_each_target_has_its_own(xp64, n, p, cv, folds):
     xp64.close(found.best.coefficients, coef[:, 1:])
     xp64.close(found.best.residuals, Y - coef[:, 0] - X @ coef[:, 1:].T)
     assert np.all(xp64.host(found.best.coefficients)[np.isinf(penalties)] == 0)
-    assert len(np.unique(np.isinf(penalties), axis=0)) > 1
+    assert (
+        len(np.unique(np.round(np.log(penalties / penalties.min(axis=1)[:, None]), 6), axis=0)) > 1
+    )
     if folds == 0:
         expected = [dense_reml(X, Y[:, [j]], penalties[j]) for j in range(5)]
     else:
@@ -137,6 +139,24 @@ def test_other_criteria_come_near_their_optimum(cv):
 
     assert found.scores.min() == pytest.approx(score(np.minimum(found.band_alphas, 1e16)))
     assert found.scores.min() < 1.005 * brute_force(score)
+
+
+def test_a_weak_band_beside_a_very_strong_one():
+    X, Y, bands = sample(300, 30)
+    found = rx.select(X, Y[:, 0] + 1e6 * X[:, bands == 0].sum(axis=1), bands=bands)
+    free = rx.select(X, Y[:, 0], bands=bands, penalty_factor=1 * (bands > 0))
+    np.testing.assert_allclose(found.band_alphas[1:], free.band_alphas[1:], rtol=1e-2)
+
+
+def test_many_targets_come_near_the_true_penalties():
+    """Nine of twelve bands are useless, which candidates drawn blindly would seldom match."""
+    rng, bands = np.random.default_rng(0), np.arange(48) % 12
+    X, sizes = rng.normal(size=(150, 48)), rng.dirichlet([1] * 3 + [1e-3] * 9, 60)[:, bands]
+    coef = rng.normal(size=sizes.shape) * (sizes / 4) ** 0.5
+    Y = X @ coef.T + rng.normal(size=(150, 60))
+    found = rx.select(X, Y, bands=bands, alpha_per_target=True).best.coefficients
+    knowing = [solve(X, y, 4 / (own + 1e-9))[1:] for y, own in zip(Y.T, sizes, strict=True)]
+    assert np.sum((found - coef) ** 2) < 1.6 * np.sum((knowing - coef) ** 2)
 
 
 def test_one_band_is_ordinary_ridge():
@@ -350,8 +370,8 @@ def test_excluded_columns_have_no_moments():
 def test_excluded_columns_under_bounds():
     X, Y, _ = sample(20, 3)
     factor = [1, np.inf, 1]
-    found = rx.fit(X, Y, penalty_factor=factor, bounds=(0, 0.5), prior_mean=0.2)
-    expected = rx.fit(X[:, ::2], Y, bounds=(0, 0.5), prior_mean=0.2)
+    found = rx.fit(X, Y, penalty_factor=factor, bounds=(0, 0.5))
+    expected = rx.fit(X[:, ::2], Y, bounds=(0, 0.5))
     np.testing.assert_allclose(found.predict(X), expected.predict(X[:, ::2]))
     assert "No test of x1: held at 0" in rx.fit(X, Y[:, 0], penalty_factor=factor).summary()
     with pytest.raises(ValueError, match="infinite for column 1"):

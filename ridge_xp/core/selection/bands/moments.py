@@ -6,7 +6,7 @@ With R the Gram factor after the unpenalised columns are projected out, band b h
 
 import numpy as np
 
-from ...._backend import Array, HostArray, Indices, library_of, load
+from ...._backend import Array, HostArray, Indices, Sparse, library_of, load
 from ...accuracy import pseudo_reciprocal, safe_divisor
 from ...factorization.factorization import Factorization
 from ...fitting.model import Problem
@@ -40,14 +40,13 @@ class BandedMoments:
             self.kernels = [self._kernel(np.flatnonzero(codes == b)) for b in range(self.count)]
 
     @staticmethod
-    def require_room(problem: Problem, m: int, count: int, sets: int) -> None:
-        """Refuse unless memory can hold that many `sets` with m rows of moments."""
-        rows, p = problem.rows, problem.rows.n_features
-        held = m * (count * m + rows.width) if m < p else 2 * m * rows.width
-        what = f"choosing penalties for {count:,} bands on {sets:,} set(s) of rows"
-        limits.require_memory(
-            sets * held + limits.EIGH * m**2, rows, what, "use fewer bands or folds"
-        )
+    def require_room(moments: FactoredMoments, count: int, sets: int) -> None:
+        """Refuse unless memory can hold that many `sets` of such moments, with `count` bands."""
+        m, width = moments.gram_factor.shape[0], moments.n_features + moments.n_targets
+        copies = 0 if isinstance(moments.gram_factor, Sparse) else 2 * (sets - 1) * m * width
+        kernels = sets * count * moments.is_wide + limits.EIGH
+        what, cure = f"choosing penalties for {count:,} bands", "use fewer bands or folds"
+        limits.require_memory(kernels * m**2 + copies, moments, what, cure)
 
     def by_column(self, values: HostArray) -> Array:
         """(p,), from a number for each band."""
@@ -67,16 +66,28 @@ class BandedMoments:
         rest = library.xp.where(rest > library.eps(rest.dtype) ** 0.75 * squares, rest, 0.0)
         return self.by_band(rest * self.variance)
 
+    def fitted_squares(self, coef: Array) -> HostArray:
+        """(k, bands): each `‖Rᵦ bᵦ‖²` for (k, p) slopes, on the host."""
+        library, squares = self.library, []
+        for band in range(self.count):
+            index = library.asarray(np.flatnonzero(self.codes == band))
+            own = library.xp.take(coef, index, axis=1) @ self._factor(index).T
+            own = svd.project_out(own, self.free_left)
+            squares.append(library.row_dots(own, own))
+        return library.to_host(library.xp.stack(squares, axis=1)).astype(float)
+
+    def _factor(self, index: Array) -> Array:
+        """Some columns of the Gram factor, which stay sparse if it is."""
+        return self.library.take_rows(self.moments.gram_factor.T, index).T
+
     def columns(self, numbers: Indices) -> Array:
         """(len(numbers), m): some columns of R, as rows."""
-        chosen = self.library.take_rows(self.moments.gram_factor.T, self.library.asarray(numbers))
-        return svd.project_out(load(chosen), self.free_left)
+        chosen = self._factor(self.library.asarray(numbers))
+        return svd.project_out(load(chosen).T, self.free_left)
 
     def _kernel(self, numbers: Indices) -> Array:
         library, index = self.library, self.library.asarray(numbers)
-        own = self.moments._replace(
-            gram_factor=library.take_rows(self.moments.gram_factor.T, index).T
-        )
+        own = self.moments._replace(gram_factor=self._factor(index))
         factor = pseudo_reciprocal(library.take_rows(self.variance, index))
         return row_kernel(own, Penalty(factor), self.free_left)
 
@@ -102,7 +113,8 @@ class BandedMoments:
         """A candidate's factorisation from one eigensolve, to solve and score from `alpha` up.
 
         Small eigenvalues have no correct digits, so it gives no rank, leverage or inference.
-        They matter only through `λ + α`. If that can be below `resolution × max λ`, it is None.
+        They matter only through `λ + α`. It is None if that can be below `resolution × max λ`,
+        or if an RSS would cancel as far.
         """
         key, (m, p) = scales.tobytes(), self.moments.gram_factor.shape
         rest = self.remembered.get(key) or self._decomposition(scales)
@@ -112,8 +124,21 @@ class BandedMoments:
         least, greatest = (float(rest.eigenvalues[i]) for i in (0, -1))
         if not max(least, alpha) > resolution * greatest > 0:
             return None
-        return self._assembled(
-            self.moments if targets is None else self.moments.targets(targets), rest
+        library, moments = (
+            self.library,
+            self.moments if targets is None else self.moments.targets(targets),
+        )
+        spectrum = assemble(moments.targets(slice(0)), rest, self.free, self.penalty.free)
+        z, rss = moments.rhs.T @ spectrum.left, moments.rss
+        if rest.left.shape[1] < m:
+            # A subtraction saves a product, and cancels the errors of the weakest directions.
+            total = library.column_dots(moments.rhs, moments.rhs)
+            rss = rss + total - library.row_dots(z, z)
+            if library.xp.any(rss < resolution * total):
+                return None
+        basis = spectrum.basis._replace(span=rest.span)
+        return Factorization(
+            moments, self.penalty, spectrum._replace(coordinates=z, rss=rss, basis=basis)
         )
 
     def _decomposition(self, scales: HostArray) -> svd.ScaledSVD:
@@ -140,17 +165,4 @@ class BandedMoments:
         ).T
         return svd.ScaledSVD(
             columns.T @ vectors / root, values, scale, span, library.eye(len(used)) / root
-        )
-
-    def _assembled(self, moments: FactoredMoments, rest: svd.ScaledSVD) -> Factorization:
-        """The least-squares RSS is what the coordinates leave, so that their errors cancel."""
-        library = self.library
-        spectrum = assemble(moments.targets(slice(0)), rest, self.free, self.penalty.free)
-        z, total = moments.rhs.T @ spectrum.left, library.column_dots(moments.rhs, moments.rhs)
-        missed = total - library.row_dots(z, z)
-        rounding = 256 * library.eps(total.dtype) * safe_divisor(total)
-        rss = moments.rss + library.xp.where(library.xp.abs(missed) > rounding, missed, 0.0)
-        basis = spectrum.basis._replace(span=rest.span)
-        return Factorization(
-            moments, self.penalty, spectrum._replace(coordinates=z, rss=rss, basis=basis)
         )

@@ -13,11 +13,14 @@ import numpy as np
 
 from ...._backend import Array, HostArray, library_of
 from ...._backend.minimization import minimize_within
+from ...accuracy import equilibrate
 from ...solvers.svd import project_out
 from .moments import BandedMoments
 
 Score: TypeAlias = Callable[[HostArray], tuple[float, HostArray]]
 """From v to twice the mean score of some targets, and its derivative by `log v`."""
+STRONG = 100
+"""Few rows can give a second minimum, so there a second start has this much more signal."""
 
 
 def reml_optimum(
@@ -48,7 +51,12 @@ def reml_optimum(
         return value, slope * (1 + ratios) / ratios
 
     limits = np.log1p(largest / weakest) * live
-    found = minimize_within(objective, np.minimum(np.log1p(start / weakest), limits), limits)
+    starts = [start, *[STRONG * (start.sum() + df)] * (df < 2 * len(banded.codes))]
+    ends = [
+        minimize_within(objective, np.minimum(np.log1p(x / weakest), limits), limits)
+        for x in starts
+    ]
+    found = min(ends, key=lambda end: end[0])[1]
     return np.asarray(np.expm1(found) * weakest)
 
 
@@ -56,10 +64,12 @@ def _inverse_factor(matrix: Array) -> tuple[Array, Array]:
     """`L⁻¹` and `log |LL'|`, for `LL' = I + matrix`. The latter is NaN if there is no such L."""
     library = library_of(matrix)
     xp, eye = library.xp, library.eye(matrix.shape[0])
-    lower, exists = library.cholesky(eye + matrix)
+    norms = xp.sqrt(1 + xp.linalg.diagonal(matrix))
+    lower, exists = library.cholesky(equilibrate(eye + matrix, norms)[0])
     if not exists:
         return eye, library.zeros() + xp.nan
-    return library.solve_lower(lower, eye), 2 * xp.sum(xp.log(xp.linalg.diagonal(lower)))
+    log_det = 2 * xp.sum(xp.log(norms * xp.linalg.diagonal(lower)))
+    return library.solve_lower(lower, eye) / norms, log_det
 
 
 def _value(df: float, squares: Array, log_det: Array) -> float:

@@ -52,29 +52,19 @@ def search_bands(
         _require_values(library, reduction)
         if by_row:
             require_residual_digits(reduction.moments, dtype)
-        m, sets = (
-            reduction.moments.gram_factor.shape[0],
-            criterion.n_folds + (criterion.n_folds > 1),
-        )
-        BandedMoments.require_room(problem, m, int(bands.codes.max()) + 1, sets)
-        scan = Scan(
-            BandedMoments(problem, reduction, bands.codes, not criterion.holds_out), criterion
-        )
-        equal = scan.banded.exactly(scan.scales(scan.live / scan.live.sum()))[1]
-        if not per_target and problem.rows.n_targets > 1:
-            scan.deciding = criterion.deciding_targets(equal, problem.dtype)
-        logs = library.to_host(grid.coarse_grid(equal, scan.deciding)).astype(float)
-        tried, df = np.exp(logs) if given is None else given, float(equal.restricted_df())
-        varies = library.to_host(Criterion.grades(equal, problem.dtype)) > 0
-        del equal
-        search = _Choice(scan, df, varies, bands.n_candidates, alphas is None)
-        tried, best = (search.by_reml if isinstance(criterion, REML) else search.by_trial)(tried)
+        sets = criterion.n_folds + (criterion.n_folds > 1)
+        BandedMoments.require_room(reduction.moments, int(bands.codes.max()) + 1, sets)
+        banded = BandedMoments(problem, reduction, bands.codes, not criterion.holds_out)
+        scan = Scan(banded, criterion)
+        choice, coarse = _Choice.of(scan, per_target, bands.n_candidates, given is None)
+        by = choice.by_reml if isinstance(criterion, REML) else choice.by_trial
+        tried, best = by(coarse if given is None else given)
         if np.any(best.score == np.inf) and library.xp.any(library.xp.isnan(best.losses)):
             raise ValueError(NO_SCORE)
-        if alphas is None:
-            # At the top of the default grid the fit is the unpenalised terms alone.
-            best = best._replace(shares=best.shares * (best.alpha < np.exp(logs[-1]))[:, None])
-        return fit_groups(scan, best, library.constant(tried), df, keep_predictions)
+        # At the top of the default grid the fit is the unpenalised terms alone.
+        on = (best.alpha < (coarse[-1] if given is None else np.inf))[:, None] & (scan.traces > 0)
+        best = best._replace(shares=best.shares * on)
+        return fit_groups(scan, best, library.constant(tried), choice.df, keep_predictions)
 
     return with_enough_precision(work, problem, by_row)
 
@@ -88,14 +78,41 @@ def _require_values(library: Library, arrays: object) -> None:
 
 
 class _Choice(NamedTuple):
-    """Each method takes a grid of alphas, and gives the grid that it ended with and the best."""
+    """A way to choose takes a grid of alphas, and gives the one that it ended with and the best."""
 
     scan: Scan
     df: float
+    """The number of rows, less the unpenalised terms."""
+    squares: HostArray
+    """(some curves, bands): what each band fits under equal shares"""
     varies: HostArray
     """(k,): whether each target is not constant"""
     n_candidates: int
     extends_grid: bool
+
+    @classmethod
+    def of(
+        cls, scan: Scan, per_target: bool, n_candidates: int, extends_grid: bool
+    ) -> tuple["_Choice", HostArray]:
+        """From the fit with equal shares, which also gives the default grid."""
+        banded, library, dtype = scan.banded, scan.banded.library, scan.banded.problem.dtype
+        equal = banded.exactly(scan.scales(scan.live / scan.live.sum()))[1]
+        if not per_target and banded.moments.n_targets > 1:
+            scan.deciding = scan.criterion.deciding_targets(equal, dtype)
+        coarse = library.xp.exp(grid.coarse_grid(equal, scan.deciding))
+        squares = candidates.explained(banded, equal, coarse)
+        if not per_target:
+            squares = np.sum(squares / squares.sum(axis=1, keepdims=True), axis=0, keepdims=True)
+        df, varies = (
+            float(equal.restricted_df()),
+            library.to_host(Criterion.grades(equal, dtype)) > 0,
+        )
+        return cls(scan, df, squares, varies, n_candidates, extends_grid), library.to_host(
+            coarse
+        ).astype(float)
+
+    def _first(self, count: int, alphas: HostArray) -> Best:
+        return self.scan.best(candidates.propose(self.scan.live, self.squares, count), alphas)
 
     @property
     def n_curves(self) -> int:
@@ -103,8 +120,7 @@ class _Choice(NamedTuple):
 
     def by_reml(self, alphas: HostArray) -> tuple[HostArray, Best]:
         """Each curve goes on from its best candidate to its optimum, unless they are too many."""
-        scan = self.scan
-        best = scan.best(candidates.spread_out(scan.live, self.n_candidates), alphas)
+        scan, best = self.scan, self._first(self.n_candidates, alphas)
         if self.n_curves > self.n_candidates:
             return alphas, best
         optima, own = self._optima(best)
@@ -114,7 +130,7 @@ class _Choice(NamedTuple):
     def by_trial(self, alphas: HostArray) -> tuple[HostArray, Best]:
         """A single curve spends half of the candidates on REML's optimum and near its best."""
         scan, local = self.scan, self.n_candidates // 2 if self.n_curves == 1 else 0
-        best = scan.best(candidates.spread_out(scan.live, self.n_candidates - local), alphas)
+        best = self._first(self.n_candidates - local, alphas)
         if local and scan.live.sum() > 1:
             for shares in self._optima(best)[0]:
                 best = best.merge(scan.one(shares, alphas))
