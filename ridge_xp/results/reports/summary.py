@@ -235,10 +235,12 @@ def _conditioning(result: Fitted) -> str:
     """Of the penalised part of X'X, and in brackets with the penalty added."""
     inference = result._inference
     values = _flat(result, inference.factorization().spectrum.eigenvalues).astype(float)
+    alpha = float(_flat(result, result._state.alpha)[0])
+    if result._layout.bands is not None:  # Those that are off have filter factors of a rounding.
+        values = values * (values > 4 * alpha * result._library.eps(result._library.max_float))
     if not values.any():
         return "n/a"
     least = 0.0 if inference.is_singular() else values[values > 0].min()
-    alpha = float(_flat(result, result._state.alpha)[0])
     with np.errstate(divide="ignore"):
         plain, ridge = (np.divide(values.max() + a, least + a) for a in (0.0, alpha))
     return f"{plain:.3g} (ridge: {ridge:.3g})"
