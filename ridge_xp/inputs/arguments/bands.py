@@ -7,6 +7,7 @@ import numpy as np
 from ...core.fitting.model import Problem
 from ...core.selection.bands.search import CANDIDATES
 from ...core.selection.base import Criterion
+from ...core.selection.criteria import CriterionName
 from ...core.selection.folds import Refits
 from ...core.selection.scoring import Scoring
 from ..values.header import Header
@@ -25,7 +26,9 @@ def read_n_candidates(value: object, bands: object) -> int:
     return int(value)
 
 
-def default_cv(grouped: bool, scoring: Scoring, keep_predictions: object) -> str | int | None:
+def default_cv(
+    grouped: bool, scoring: Scoring, keep_predictions: object
+) -> CriterionName | int | None:
     """REML, unless something calls for held-out rows. Groups have their own default folds."""
     return None if grouped else 5 if scoring.kind != "mse" or keep_predictions is True else "reml"
 

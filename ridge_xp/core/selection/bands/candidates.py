@@ -26,7 +26,7 @@ def explained(banded: BandedMoments, equal: Factorization, alphas: Array) -> Hos
     Each target takes REML's choice of `alphas`. One whose choice is the last is left out.
     """
     library, k = banded.library, equal.moments.n_targets
-    some = equal.targets(library.asarray(np.arange(0, k, -(-k // POOL))))
+    some = equal.targets(slice(0, k, -(-k // POOL)))
     best = library.xp.argmin(reml_score(some, alphas[:, None]), axis=0)
     squares = banded.fitted_squares(some.solve(library.xp.take(alphas, best)[None, :])[0, ...])
     return np.asarray(squares[(library.to_host(best) < alphas.shape[0] - 1) & squares.any(axis=1)])

@@ -4,9 +4,11 @@ With R the Gram factor after the unpenalised columns are projected out, band b h
 `Kᵦ = Rᵦ Fᵦ⁻¹ Rᵦ'`, and a candidate's kernel is `Σ wᵦ Kᵦ`.
 """
 
+from functools import reduce
+
 import numpy as np
 
-from ...._backend import Array, HostArray, Indices, Sparse, library_of, load
+from ...._backend import Array, HostArray, Indices, Sparse, add_trees, library_of, load
 from ...accuracy import pseudo_reciprocal, safe_divisor
 from ...factorization.factorization import Factorization
 from ...fitting.model import Problem
@@ -96,8 +98,8 @@ class BandedMoments:
         if self.kernels is None:
             factor = pseudo_reciprocal(self.variance * self.by_column(scales))
             return row_kernel(self.moments, Penalty(factor), self.free_left)
-        first, *rest = (w * K for w, K in zip(scales.tolist(), self.kernels, strict=True) if w)
-        return sum(rest, first)
+        terms = (w * K for w, K in zip(scales.tolist(), self.kernels, strict=True) if w)
+        return reduce(add_trees, terms)
 
     def exactly(self, scales: HostArray) -> tuple[Problem, Factorization]:
         """A candidate as an ordinary problem, from which the bands of scale 0 are excluded."""
