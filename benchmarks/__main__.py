@@ -9,7 +9,7 @@ from .cases import Case, Report, run
 GROUPS = ("fit", "inference", "selection", "jax", "large", "frames", "sweep", "growth")
 GROUPS += ("classifiers", "bounds")
 GROUPS += ("kernels", "many")
-GROUPS += ("fixed_effects", "missing")
+GROUPS += ("fixed_effects", "missing", "bands")
 
 
 def select(filters: list[str]) -> list[tuple[str, Case]]:

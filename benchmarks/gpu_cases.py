@@ -15,7 +15,7 @@ from array_api_compat import array_namespace
 import ridge_xp as rx
 from ridge_xp._backend import base, library_of
 
-from . import peers
+from . import bands, peers
 from .cases import Case, faster, within
 from .data import correlated, dense, grid, library
 from .kernels import NYSTROM, nystrom_on_device
@@ -256,6 +256,16 @@ FOLDS = _case(
 )
 KERNEL_RIDGE = _case("nystrom", NYSTROM, nystrom_on_device, within(2), n=500_000, m=1_000, a=20)
 FIT_EACH = _case("fit-each", EACH, each_on_device, faster(), groups=100_000, rows=100, p=10)
+BANDS = _case(
+    "bands",
+    "4 bands, 5 folds, {n}×{p}, {k} targets",
+    bands.on_device,
+    faster(),
+    np.float32,
+    n=6_000,
+    p=1_000,
+    k=10_000,
+)
 HOST = _host_case("host", "host data", False, 2_000_000)
 HOST_PINNED = _host_case("host-pinned", "pinned host data", True, 1_000_000)
 SYNCS = [
@@ -275,6 +285,7 @@ def jobs(libraries):
         *((first, tall_fits(dtype, True)) for dtype in floats),
         *([(first, ROUTES)] if first != "jax" else []),
         (first, [FOLDS]),
+        *([(first, [BANDS])] if first != "jax" else []),
         (first, [HOST, HOST_PINNED]),
         (first, [KERNEL_RIDGE, FIT_EACH]),
         (first, SYNCS),

@@ -32,7 +32,7 @@ from .reading import (
 
 MOST_PARTS = 7
 """The colours of matplotlib's cycle that come before its grey."""
-MOST_BANDS = 3
+MOST_RIBBONS = 3
 
 
 def contributions(
@@ -115,7 +115,7 @@ def rolling_coefficients(
     """A line for each coefficient of `rx.rolling`'s result, at the row where each window ends.
 
     `keep` and `drop` choose the lines, as in `ridge_xp.table`. The ten that are furthest from zero
-    on average are named, and the rest are grey. Up to three lines have bands for their intervals
+    on average are named, and the rest are grey. Up to three lines have ribbons for their intervals
     at `level`, unless that is None. After `rolling(by=)`, `group` is the label of the one to draw.
 
     `against` is a number or a date for each row of the data. By default it is the data's index.
@@ -144,21 +144,21 @@ def rolling_coefficients(
     if np.isnan(values).all():
         raise ValueError("no window in fits has enough rows; lower window or min_rows")
     named = largest(np.nansum(np.abs(values), axis=0), drawing.MOST_COLORS)
-    level, bands = None if level is None else read_level(level), np.empty((len(x), 0, 2))
-    if level is not None and len(kept) <= MOST_BANDS:
+    level, ribbons = None if level is None else read_level(level), np.empty((len(x), 0, 2))
+    if level is not None and len(kept) <= MOST_RIBBONS:
         ends = host(fits.confidence_intervals(level=level)).reshape(n, -1, len(names), 2)
-        bands = ends[rows[order], j][:, kept]
+        ribbons = ends[rows[order], j][:, kept]
 
     own_figure, many = ax is None, len(x) > drawing.MOST_VECTOR_POINTS
     ax = drawing.axes(ax, wider=drawing.LEGEND_INCHES)
     lines = drawing.named_lines(ax, x, values, [names[i] for i in kept], named)
     ax.axhline(0, **drawing.GUIDE)
     ylabel = "coefficient"
-    if level is not None and not np.isnan(bands).all():
+    if level is not None and not np.isnan(ribbons).all():
         # The first windows may have few rows, and intervals so wide as to flatten the lines.
-        view = [*ax.dataLim.intervaly, *np.nanquantile(bands, [0.02, 0.98])]
-        for line, band in zip(lines, np.moveaxis(bands, 1, 0), strict=True):
-            ax.fill_between(x, *band.T, color=line.get_color(), alpha=0.2, lw=0, rasterized=many)
+        view = [*ax.dataLim.intervaly, *np.nanquantile(ribbons, [0.02, 0.98])]
+        for line, ribbon in zip(lines, np.moveaxis(ribbons, 1, 0), strict=True):
+            ax.fill_between(x, *ribbon.T, color=line.get_color(), alpha=0.2, lw=0, rasterized=many)
         ax.dataLim.intervaly = min(view), max(view)
         ylabel += f", with {100 * level:g}% interval"
     axis.label_axes(ax, ylabel)

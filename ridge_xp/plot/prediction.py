@@ -18,7 +18,7 @@ from . import drawing
 from .horizontal import Horizontal, index_dates, read_against
 from .reading import host, per_row, read_level, read_result, read_rows
 
-BANDS: tuple[tuple[Kind, str, float], ...] = (
+RIBBONS: tuple[tuple[Kind, str, float], ...] = (
     ("observation", "a new observation", 0.15),
     ("mean", "the mean", 0.35),
 )
@@ -38,7 +38,7 @@ def predictions(
     target: int | str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One fit's predictions at the rows of X, in bands for the mean and for a new observation.
+    """One fit's predictions at the rows of X, in ribbons for the mean and for a new observation.
 
     `y` adds the observed values, with NaN for those not yet known. `against` is a column's name,
     a feature's position, or a number or a date for each row. By default it is the only feature,
@@ -46,7 +46,7 @@ def predictions(
 
     Over distinct dates the predictions are a line. From `forecast_from`, a date or a number on
     that axis, it is drawn as a forecast. Where predictions zigzag along any other axis, each row
-    has a bar in place of the bands. `level`, `method` and `sample_weight` are those of
+    has a bar in place of the ribbons. `level`, `method` and `sample_weight` are those of
     `predict_interval`, and `absorb` is that of `predict`. Fixed effects leave no intervals.
     """
     fit, chosen = read_result(result, target)
@@ -64,11 +64,11 @@ def predictions(
     start = None if forecast_from is None else axis.point(forecast_from, "forecast_from")
     order = np.argsort(axis.values, kind="stable")
     x, predicted = axis.values[order], predicted[order]
-    bands = {
+    ribbons = {
         (what, opacity): fit.predict_interval(
             X, level, kind, method=method, sample_weight=sample_weight
         )
-        for kind, what, opacity in (() if fit._layout.absorbed else BANDS)
+        for kind, what, opacity in (() if fit._layout.absorbed else RIBBONS)
     }
 
     ax = drawing.axes(ax)
@@ -85,8 +85,8 @@ def predictions(
         # The step from the last prediction to the first forecast belongs to the forecast.
         line_rows = slice(max(past - 1, 0), n) if joined and label == "forecast" else rows
         (line,) = ax.plot(x[line_rows], predicted[line_rows], label=label, **look)
-        for (what, opacity), band in bands.items():
-            low, high = host(band)[order][line_rows].T
+        for (what, opacity), ribbon in ribbons.items():
+            low, high = host(ribbon)[order][line_rows].T
             if np.isnan(low).all():
                 continue
             fill: dict[str, Any] = {"color": line.get_color(), "alpha": opacity, "rasterized": many}

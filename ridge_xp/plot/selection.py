@@ -16,7 +16,7 @@ def selection_curve(
 ) -> Axes:
     """The scores of `rx.select`'s result or a fitted `RidgeCV`, with the chosen alpha marked.
 
-    With several folds, a band is one standard error of their mean on either side. With several
+    With several folds, a ribbon is one standard error of their mean on either side. With several
     targets and no `target`, it shows what was minimised: their mean, or with `alpha_per_target`
     a curve for each.
     """
