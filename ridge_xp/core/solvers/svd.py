@@ -64,7 +64,10 @@ def from_matrix(matrix: Array, norms: Array, rounding: Array, scale: Array) -> S
 def _graded_svd(lower: Array) -> tuple[Array, Array, Array]:
     """`graded_svd` of a matrix, or of each in a stack."""
     library = library_of(lower)
-    return library.graded_svd(lower) if lower.ndim == 2 else library.map_rows(_of_one, lower, 1)
+    if lower.ndim == 2:
+        return library.graded_svd(lower)
+    # Up to this size the usual drivers are QR iteration or Jacobi's method, which are as accurate.
+    return library.svd(lower) if lower.shape[-1] <= 25 else library.map_rows(_of_one, lower, 1)
 
 
 def _of_one(stack: Array) -> tuple[Array, Array, Array]:
