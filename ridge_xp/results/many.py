@@ -158,7 +158,7 @@ class ManyFits(Record):
         errors: Errors | None = state.errors or self._cache.get("errors")
         if errors is None:
             with library.recording():
-                errors = errors_of(state.parts or (), labels and labels.windows, flags)
+                errors = errors_of(state.parts or (), labels.windows if labels else None, flags)
             if not library.is_traced(errors):
                 self._cache["errors"] = errors
         return errors

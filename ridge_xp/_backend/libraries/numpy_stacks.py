@@ -4,6 +4,8 @@ A call to LAPACK for each matrix would cost more than its arithmetic. So the sta
 last in memory, and each step of the textbook algorithm is one vector operation across all of them.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from ..protocols import Native
@@ -31,7 +33,7 @@ def matmul(a: Native, b: Native) -> Native:
 
 def cholesky(matrix: Native, shift: Native) -> Native:
     if shift.shape[1] > LARGEST_FACTOR:
-        return np.stack([_cholesky_of_one(*pair) for pair in zip(matrix, shift, strict=True)])
+        return _cholesky_of_each(matrix, shift)
     matrix, shift = _last(matrix), _last(shift)
     factor = np.zeros(matrix.shape)
     for j in range(len(matrix)):
@@ -43,22 +45,29 @@ def cholesky(matrix: Native, shift: Native) -> Native:
     return factor.transpose(2, 0, 1)
 
 
-def _cholesky_of_one(matrix: Native, shift: Native) -> Native:
-    p = len(shift)
-    try:
-        upper = np.linalg.cholesky(matrix[:, :p] + np.diag(shift)).T
-    except np.linalg.LinAlgError:
-        return np.full(matrix.shape, np.nan)
-    flipped = solve(upper.T[None, ::-1, ::-1], matrix[None, ::-1, p:])
-    return np.hstack([upper, flipped[0, ::-1]])
+def _cholesky_of_each(matrix: Native, shift: Native) -> Native:
+    p, factor = shift.shape[1], np.full(matrix.shape, np.nan)
+    for own, square, values in zip(factor, matrix[:, :, :p], shift, strict=True):
+        with suppress(np.linalg.LinAlgError):
+            own[:, :p] = np.linalg.cholesky(square + np.diag(values), upper=True)
+    # In reverse order, a lower triangle is an upper one.
+    reverse = np.ascontiguousarray(factor[:, ::-1, p - 1 :: -1].mT)
+    factor[:, ::-1, p:] = _solve_by_halving(reverse, matrix[:, ::-1, p:].copy())
+    return factor
+
+
+def _solve_by_halving(upper: Native, rhs: Native) -> Native:
+    half = upper.shape[1] // 2
+    if half <= 16:
+        return np.linalg.solve(upper, rhs)
+    tail = _solve_by_halving(upper[:, half:, half:], rhs[:, half:])
+    head = _solve_by_halving(upper[:, :half, :half], rhs[:, :half] - upper[:, :half, half:] @ tail)
+    return np.concatenate([head, tail], axis=1)
 
 
 def solve(upper: Native, rhs: Native) -> Native:
     if upper.shape[1] > LARGEST_FACTOR:
-        half = upper.shape[1] // 2
-        tail = solve(upper[:, half:, half:], rhs[:, half:])
-        head = solve(upper[:, :half, :half], rhs[:, :half] - matmul(upper[:, :half, half:], tail))
-        return np.concatenate([head, tail], axis=1)
+        return _solve_by_halving(upper, rhs)
     upper, rhs = _last(upper), _last(rhs)
     solution = np.empty(rhs.shape)
     for j in reversed(range(len(upper))):

@@ -116,16 +116,16 @@ def _errors(
     ones = int(flags.intercept)
     # The variance of ȳ, and the degrees of freedom that least squares leaves.
     level = ones / safe_divisor(scatter.weight)
-    df = spare = scatter.count - rank - ones
-    rows, root, lost = scatter.count, None, None
+    df = spare = scatter.n - rank - ones
+    rows, root, lost = scatter.n, None, None
     if second is not None:
         # `root` is C with C'C = M. Its last row, from the gap between the means, covaries with ȳ.
         gap = (second.origin - scatter.origin + (second.offset - scatter.offset))[:, None, :p]
         size = xp.sqrt(second.weight)
         factor = xp.concat([second.matrix[:, :, :p], gap * size[:, None, None]], axis=1)
         root, level = times(factor, inverse), level * size
-        spare = scatter.count - xp.sum(root**2, axis=(1, 2)) - level * size
-        rows = scatter.count**2 / safe_divisor(second.count)
+        spare = scatter.n - xp.sum(root**2, axis=(1, 2)) - level * size
+        rows = scatter.n**2 / safe_divisor(second.n)
         df = rows - rank - ones
         # The squared discounts underflow first, for a column that last changed long ago.
         lost = problems.varies & (second.sizes[:, :p] <= least_square(root))

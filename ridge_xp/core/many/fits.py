@@ -45,7 +45,7 @@ def fit_many(
     _require_memory(rows, plan)
     if isinstance(plan, Groups):
         solution, sums = fit_groups(rows, plan, settings, flags)
-        n = xp.astype(sums.products.count, library.arange(0).dtype)
+        n = xp.astype(sums.products.n, library.arange(0).dtype)
         # By default, as many rows as there are parameters with no penalty.
         factor = library.zeros(p) + (1 if settings.factor is None else settings.factor)
         free = xp.count_nonzero(settings.alpha * factor == 0) + int(flags.intercept)

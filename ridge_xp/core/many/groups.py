@@ -30,7 +30,7 @@ class Groups(NamedTuple):
 
     @property
     def starts(self) -> Indices:
-        return np.cumsum(self.lengths) - self.lengths
+        return np.asarray(np.cumsum(self.lengths) - self.lengths)
 
 
 class GroupSums(NamedTuple):

@@ -20,7 +20,7 @@ class Scatter(NamedTuple):
 
     weight: Array
     """Σ w"""
-    count: Array
+    n: Array
     """The rows of positive weight, discounted as their weights are"""
     origin: Array
     """(q,): the means are `origin + offset`, which keeps their digits"""
@@ -49,7 +49,7 @@ class Scatter(NamedTuple):
         by = by + library_of(self).xp.zeros_like(self.weight)
         return self._replace(
             weight=self.weight * by,
-            count=self.count * by,
+            n=self.n * by,
             matrix=self.matrix * (by**0.5 if factored else by)[:, None, None],
             squares=self.squares * by[:, None],
             sizes=self.sizes * by[:, None],
@@ -178,7 +178,7 @@ def union(a: Scatter, b: Scatter, factored: bool) -> Scatter:
     shares = [x.weight / safe_divisor(weight) for x in (a, b)]
     both = Scatter(
         weight,
-        a.count + b.count,
+        a.n + b.n,
         origin,
         shares[0][:, None] * first + shares[1][:, None] * second,
         xp.concat([a.matrix, b.matrix], axis=1) if factored else a.matrix + b.matrix,

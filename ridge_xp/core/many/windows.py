@@ -163,10 +163,13 @@ def _each(
         chosen, own = np.unique(run, return_inverse=True)
         index = tree_map(library.asarray, (run, own, place))
         known = fixed, edges, cores(fixed, chosen, True), shares, careful, fixed_args
-        return library.map_problems(_of_windows, index, max(size // 4, 1), *known)
+        values: T = library.map_problems(_of_windows, index, max(size // 4, 1), *known)
+        return values
 
     tiles = edges, cores(series, np.arange(len(runs.edges)), False)
-    found = library.map_problems(_of_runs, tiles, max(size // m, 1), series, shares, fast, args)
+    found: tuple[T, Array] = library.map_problems(
+        _of_runs, tiles, max(size // m, 1), series, shares, fast, args
+    )
     values, trusted = _by_row(found, library.asarray(runs.slot))
     return replace_untrusted(values, trusted | ~series.enough, carefully)
 
@@ -221,7 +224,7 @@ def _of_edges(index: Array, series: Series, shares: Array, factored: bool) -> Sc
     xp, weight = library.xp, take(series.weight, index)
     index = xp.where(shares > 0, index, series.weight.shape[0] - 1)
     sums = of_rows(take(series.X, index), take(series.Y, index), weight * shares, factored)
-    return sums._replace(count=xp.sum(library.promote(weight > 0) * shares, axis=1)).recentred()
+    return sums._replace(n=xp.sum(library.promote(weight > 0) * shares, axis=1)).recentred()
 
 
 def _join(tile: tuple[Scatter, Array], spans: Scatter, by: Array, factored: bool) -> Scatter:
@@ -274,7 +277,7 @@ def _products(cores: Scatter, edges: Array, series: Series, shares: Array) -> Sc
     origin = xp.where((cores.weight > 0)[:, None], cores.origin, first)
     # The core's mean joins the edges as one more row.
     values = xp.concat([cores.offset[:, None, :], values - origin[:, None, :]], axis=1)
-    counted = xp.concat([cores.count[:, None], library.promote(weight > 0)], axis=1)
+    counted = xp.concat([cores.n[:, None], library.promote(weight > 0)], axis=1)
     weight = xp.concat([cores.weight[:, None], weight], axis=1)
     q, runs = values.shape[2], values.shape[0]
     values = xp.reshape(xp.reshape(xp.moveaxis(values, 2, 0), (-1,)), (q, runs, -1))
