@@ -62,7 +62,7 @@ def fit_each(
     data, _ = read.read_rows(X, y, sample_weight, by, missing, (alpha, penalty_factor))
     if stack is None:
         groups, keys = read.read_groups(by, data)
-        labels = Labels(keys)
+        data, labels = read.on_every_device(data), Labels(keys)
     else:
         groups, labels = Groups(np.full(stack.shape[0], stack.shape[1])), None
     length = None if stack is None else stack.shape[1]
@@ -114,6 +114,7 @@ def rolling(
     if read.as_stack(X) is not None:
         raise ValueError("X has three dimensions; put its rows end to end, and label them with by")
     data, given = read.read_rows(X, y, sample_weight, by, missing, (alpha, penalty_factor))
+    data, given = read.on_every_device(data), library_of(given).replicate(given)
     n, index = data.rows.size, data.targets.index if data.table.index is None else data.table.index
     groups, labels = (Groups(np.array([n])), None) if by is None else read.read_series(by, data)
     windows = Windows(groups, window and min(window, n + 1), discount)

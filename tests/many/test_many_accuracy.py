@@ -159,3 +159,29 @@ def test_jax_returns_many_fits_from_jit_and_vmap():
         expected = rx.fit_each(X, y, alpha)
         np.testing.assert_allclose(found[0][alpha], expected.coefficients)
         np.testing.assert_allclose(found[1][alpha], expected.p_values())
+
+
+@pytest.mark.full
+def test_a_singular_problem_has_no_jax_gradient_and_spoils_no_other():
+    import jax
+
+    X, y = problem("tall")[:2]
+    X[1, :, 1] = X[1, :, 0]
+    with jax.enable_x64(True):
+        gradient = jax.jit(jax.grad(lambda X, used: used @ rx.fit_each(X, y, 0).intercept))
+        assert np.isfinite(gradient(X, np.array([1.0, 0, 1]))).all()
+        finite = np.isfinite(gradient(X, np.ones(3)))
+    assert finite.all(axis=(1, 2)).tolist() == [True, False, True]
+
+
+@pytest.mark.full
+def test_jax_rows_in_shards():
+    import jax
+
+    X, y = (np.float32(x).reshape(36, -1) for x in problem("tall")[:2])
+    spread = jax.NamedSharding(
+        jax.make_mesh((4,), ("rows",), devices=jax.devices("cpu")), jax.P("rows")
+    )
+    for call in (rx.rolling, rx.fit_each):
+        found = call(*jax.device_put((X, y), spread), by=np.arange(36) % 2).coefficients
+        np.testing.assert_allclose(found, call(X, y, by=np.arange(36) % 2).coefficients, atol=1e-4)

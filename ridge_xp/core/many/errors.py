@@ -121,7 +121,7 @@ def _errors(
     if second is not None:
         # `root` is C with C'C = M. Its last row, from the gap between the means, covaries with ȳ.
         gap = (second.origin - scatter.origin + (second.offset - scatter.offset))[:, None, :p]
-        size = xp.sqrt(second.weight)
+        size = safe_sqrt(second.weight)
         factor = xp.concat([second.matrix[:, :, :p], gap * size[:, None, None]], axis=1)
         root, level = times(factor, inverse), level * size
         spare = scatter.n - xp.sum(root**2, axis=(1, 2)) - level * size
@@ -137,9 +137,10 @@ def _errors(
     def unit_variances(matrix: Array) -> Array:
         slopes = loadings(matrix)
         own = times(mean[:, None, :p], slopes)[:, 0, :]
-        intercept = library.row_dots(own, own) + level * (
-            1 if root is None else level - 2 * own[:, -1]
-        )
+        if root is None:
+            intercept = library.row_dots(own, own) + level
+        else:
+            intercept = library.row_dots(own[:, :p], own[:, :p]) + (level - own[:, p]) ** 2
         return xp.concat([intercept[:, None], library.row_dots(slopes, slopes)], axis=1)[:, None, :]
 
     def scales(unit: Array, rss: Array, df: Array) -> Array:

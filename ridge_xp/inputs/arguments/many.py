@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from ..._backend import Array, HostArray, Indices, Sparse, find_library, library_of, load
+from ..._backend import Array, HostArray, Indices, Sparse, find_library, library_of, load, tree_map
 from ...core.many.groups import Groups
 from ...core.many.solving import Settings
 from ...core.passes.rows import Rows
@@ -120,6 +120,11 @@ def read_rows(
         raise TypeError("y is sparse, but many fits at once need dense rows; pass y.toarray()")
     loaded = Rows(load(rows.X), load(rows.Y), rows.weight)
     return data._replace(rows=loaded), loaded.X if given is rows.X else given
+
+
+def on_every_device(data: Data) -> Data:
+    """Groups and windows gather rows from anywhere, so the rows cannot stay in shards."""
+    return data._replace(rows=tree_map(data.rows.library.replicate, data.rows))
 
 
 def read_groups(by: Any, data: Data) -> tuple[Groups, HostArray]:
