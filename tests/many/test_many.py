@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import ridge_xp as rx
@@ -87,7 +87,6 @@ def test_a_stack_of_problems(xp):
     assert many.keys.tolist() == [0, 1, 2, 3]
 
 
-@settings(max_examples=50)
 @given(
     seed=st.integers(0, 1000),
     kind=st.sampled_from(["plain", "copy", "constant", "zero", "dummies", "integers", "exact"]),
