@@ -18,10 +18,10 @@ def contributions(rows: Rows, coef: Array, codes: Indices, dtype: DType) -> Arra
     what = f"splitting {rows.size * a * k:,} predictions into {count:,} parts"
     require_memory(rows.size * a * k * count, coef, what, "pass fewer rows, or fewer labels in by")
     slopes = library.cast(xp.reshape(coef, (a * k, p)).T, library.product_dtype(dtype))
-    if isinstance(rows.X, Sparse) and a * k * count <= min(p // rows.entries, rows.entries):
-        member = library.asarray(codes[:, None] == np.arange(count), slopes.dtype)
-        masked = xp.reshape(slopes[:, :, None] * member[:, None, :], (p, -1))
-        values = library.cast(rows.X @ masked, dtype)
+    if isinstance(rows.X, Sparse) and count <= min(p // rows.entries, rows.size):
+        # A sparse product for each part costs less than filling the rows in.
+        masks = (library.asarray(codes[:, None] == part, slopes.dtype) for part in range(count))
+        values = xp.stack([library.cast(rows.X @ (slopes * x), dtype) for x in masks], axis=2)
     else:
         order = np.lexsort((codes, sizes[codes]))
         stacks = []

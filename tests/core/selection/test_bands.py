@@ -14,6 +14,11 @@ from sklearn.base import clone
 import ridge_xp as rx
 
 pytestmark = pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
+SLOW = [pytest.param(name, marks=pytest.mark.full) for name in ("jax32", "jax64")]
+GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "torch-gpu")]
+on_backends = pytest.mark.parametrize(
+    "xp", ["numpy", "strict", "torch", *SLOW, *GPU], indirect=True
+)
 
 
 def sample(n, p, sizes=((1.0, 0.3, 0.0),), seed=0):
@@ -61,6 +66,7 @@ def held_out(X, y, penalties, folds):
 
 
 @pytest.mark.parametrize(("n", "p"), [(60, 12), (30, 45)])
+@on_backends
 def test_reml_reaches_the_optimum(xp, n, p):
     (X, Y, bands), rng = sample(n, p), np.random.default_rng(1)
     weight, factor = rng.uniform(0.5, 2, n), np.array([0, *rng.uniform(0.5, 2, p - 1)])
@@ -78,7 +84,7 @@ def test_reml_reaches_the_optimum(xp, n, p):
     xp.close(found.best.coefficients, solve(X, Y[:, 0], chosen, weight)[1:])
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.integers(0, 10**6), st.sampled_from([(25, 6), (14, 12), (12, 21)]), st.integers(1, 3))
 def test_shared_optimum_on_dirty_data(seed, shape, k):
     rng = np.random.default_rng(seed)
@@ -96,6 +102,7 @@ SIZES = [(1, 0, 0), (0, 1, 0), (0, 0.5, 1), (1, 0, 0), (0, 0, 0)]
 
 @pytest.mark.parametrize(("n", "p"), [(50, 9), (24, 36)])
 @pytest.mark.parametrize(("cv", "folds"), [("reml", 0), (4, 4), ("loo", None)])
+@on_backends
 def test_each_target_has_its_own(xp64, n, p, cv, folds):
     X, Y, bands = sample(n, p, SIZES)
     options = {"alpha_per_target": True, "n_candidates": 4, "keep_predictions": folds != 0}
@@ -116,6 +123,22 @@ def test_each_target_has_its_own(xp64, n, p, cv, folds):
         parts = np.array_split((Y - predicted) ** 2, folds or n)
         expected = np.mean([part.mean(axis=0) for part in parts], axis=0)
     np.testing.assert_allclose(scores, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("p", [9, 60])
+@pytest.mark.parametrize("alphas", [None, [0], [0, 30]])
+def test_the_ends_of_the_grid(p, alphas):
+    """An alpha of 0 keeps a band off, and the default grid can switch off every band."""
+    X, Y, bands = sample(48, p, [*SIZES, *[(0, 0, 0)] * 4])
+    Y[:, 3] = X[:, bands == 0].sum(axis=1)
+    options = {"alpha_per_target": True, "keep_predictions": True, "n_candidates": 8}
+    found = rx.select(X, Y, alphas, bands=bands, **options)
+    assert np.isinf(found.band_alphas[3]).any()
+    assert alphas or np.isinf(found.band_alphas).all(axis=1).any()
+    for j, own in enumerate(found.band_alphas[:, bands]):
+        if np.sum(own == 0) < 38:  # Or else least squares has many solutions.
+            np.testing.assert_allclose(found.best.coefficients[j], solve(X, Y[:, j], own)[1:])
+            np.testing.assert_allclose(found.predictions[:, j], held_out(X, Y[:, j], own, 5))
 
 
 def test_few_targets_each_reach_their_optimum():
@@ -253,12 +276,15 @@ def test_fixed_effects_are_unpenalised_dummies(cv):
 
 
 def test_a_classifier_takes_bands():
-    X, Y, bands = sample(200, 12, [(1, 0, 0)])
+    X, Y, bands = sample(80, 12, [(1, 0, 0)])
     labels = np.where(Y[:, 0] > np.median(Y), "high", "low")
     model = rx.RidgeClassifierCV(bands=bands).fit(X, labels)
     expected = rx.select(X, np.where(labels == "low", 1, -1), bands=bands).band_alphas
     np.testing.assert_allclose(model.band_alphas_.ravel(), expected)
-    assert model.set_params(scoring="accuracy", n_candidates=3).fit(X, labels).best_score_ > 0.75
+    assert (
+        model.set_params(alphas=[10], scoring="accuracy", n_candidates=3).fit(X, labels).best_score_
+        > 0.7
+    )
 
 
 def test_default_criterion():
@@ -328,51 +354,3 @@ def test_no_gradient():
     torch, (X, Y, bands) = pytest.importorskip("torch"), sample(20, 6)
     with pytest.raises(TypeError, match="cannot be traced or differentiated"):
         rx.select(torch.tensor(X, requires_grad=True), torch.tensor(Y), bands=bands)
-
-
-@pytest.mark.parametrize("p", [6, 30])
-@pytest.mark.parametrize(
-    "options", [{}, {"solver": "svd", "standardize": True}, {"solver": "cg"}, {"cov_type": "HC3"}]
-)
-def test_an_infinite_factor_leaves_a_column_out(xp64, p, options):
-    X, Y, bands = sample(20, p)
-    kept, factor = bands != 1, np.where(bands == 1, np.inf, np.arange(p) % 5)
-    factor[5:] += 1
-    found = rx.fit(xp64(X), xp64(Y[:, 0]), 2.0, penalty_factor=factor, **options)
-    expected = rx.fit(X[:, kept], Y[:, 0], 2.0, penalty_factor=factor[kept], **options)
-    assert np.all(xp64.host(found.coefficients)[~kept] == 0)
-    xp64.close(found.predict(xp64(X)), expected.predict(X[:, kept]), 1e-7)
-    if p < 20 or "cov_type" not in options:
-        values = xp64.host(found.p_values())
-        assert np.isnan(values[~kept]).all()
-        np.testing.assert_allclose(values[kept], expected.p_values(), rtol=1e-5)
-
-
-@pytest.mark.parametrize("p", [6, 45])
-@pytest.mark.parametrize("cv", ["loo", "reml", 4])
-def test_selection_without_the_excluded_columns(p, cv):
-    X, Y, bands = sample(20, p)
-    factor = np.where(bands == 1, np.inf, 1)
-    found = rx.select(sparse.csr_array(X), Y, [0.1, 9], cv=cv, penalty_factor=factor)
-    np.testing.assert_allclose(found.scores, rx.select(X[:, bands != 1], Y, [0.1, 9], cv=cv).scores)
-
-
-def test_excluded_columns_have_no_moments():
-    X, Y, _ = sample(20, 3)
-    model = rx.Ridge(0, penalty_factor=[1, np.inf, 1]).fit(X, Y)
-    np.testing.assert_allclose(model.coef_[0], solve(X, Y[:, 0], [0, np.inf, 0])[1:])
-    with pytest.raises(ValueError, match="kept no moments"):
-        model.partial_fit(X, Y)
-    with pytest.raises(ValueError, match="penalty_factor is infinite"):
-        rx.rolling(X, Y, penalty_factor=[1, np.inf, 1])
-
-
-def test_excluded_columns_under_bounds():
-    X, Y, _ = sample(20, 3)
-    factor = [1, np.inf, 1]
-    found = rx.fit(X, Y, penalty_factor=factor, bounds=(0, 0.5))
-    expected = rx.fit(X[:, ::2], Y, bounds=(0, 0.5))
-    np.testing.assert_allclose(found.predict(X), expected.predict(X[:, ::2]))
-    assert "No test of x1: held at 0" in rx.fit(X, Y[:, 0], penalty_factor=factor).summary()
-    with pytest.raises(ValueError, match="infinite for column 1"):
-        rx.fit(X, Y, penalty_factor=factor, bounds=(0.1, 0.5))

@@ -54,11 +54,8 @@ def fit_groups(
     )
     solvers = {solver for _, solver in fits}
     solver = solvers.pop() if len(solvers) == 1 else "svd"
-    return (
-        Search(alphas, best.losses, model, predicted, found),
-        solver,
-        members if model.groups else (),
-    )
+    search = Search(alphas, best.losses, model, predicted, found)
+    return search, solver, members if model.groups else ()
 
 
 def _with_effects(model: Model, within: Within, members: Members) -> Model:
@@ -85,13 +82,15 @@ def _fit(
 ) -> tuple[Model, Solver]:
     """The model of the targets `own`, given one alpha for all targets or one for each."""
     banded, library = scan.banded, scan.banded.library
-    problem, prepared, numbers = (
-        banded.problem._replace(keep_residuals=False, within=None),
-        banded.prepared,
-        library.asarray(own),
-    )
+    problem = banded.problem._replace(keep_residuals=False, within=None)
+    prepared, numbers = banded.prepared, library.asarray(own)
     xp, whole, rows = library.xp, len(own) == banded.moments.n_targets, problem.rows.indexable
     alphas = alphas[[*own]] if len(alphas) > 1 else alphas
+    if np.any((scales == 0) & (scan.traces > 0)):
+        # At 0 no factor would keep a band off, so it gives way to an alpha too small to matter.
+        alphas = np.where(
+            alphas > 0, alphas, library.eps(library.max_float) ** 2 * scan.traces.sum()
+        )
     penalty = banded.penalty.times(banded.by_column(_penalty_factors(scan, scales, alphas.min())))
     prepared = prepared._replace(penalty=penalty)
     if not whole:
@@ -102,13 +101,9 @@ def _fit(
             assert rows is not None
             Y = xp.take(targets_only(rows).response, numbers, axis=1)
             problem = problem._replace(rows=rows._replace(Y=Y))
-    quick = None
-    if (
-        len(alphas) > 1
-        and scales.any()
-        and problem.solver == "auto"
-        and not problem.covariance.needs_rows
-    ):
+    # Several alphas call for a spectrum. A robust covariance needs an exact one.
+    quick, plain = None, problem.solver == "auto" and not problem.covariance.needs_rows
+    if plain and len(alphas) > 1 and scales.any():
         resolution = smallest_trusted(numbers, library.max_float)
         quick = banded.quickly(scales, alphas.min(), resolution, numbers)
     prepared = prepared._replace(spectrum=quick and quick.spectrum)

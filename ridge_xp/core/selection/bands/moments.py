@@ -99,7 +99,8 @@ class BandedMoments:
             factor = pseudo_reciprocal(self.variance * self.by_column(scales))
             return row_kernel(self.moments, Penalty(factor), self.free_left)
         terms = (w * K for w, K in zip(scales.tolist(), self.kernels, strict=True) if w)
-        return reduce(add_trees, terms)
+        total: Array = reduce(add_trees, terms)
+        return total
 
     def exactly(self, scales: HostArray) -> tuple[Problem, Factorization]:
         """A candidate as an ordinary problem, from which the bands of scale 0 are excluded."""

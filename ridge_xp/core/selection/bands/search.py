@@ -128,16 +128,17 @@ class _Choice(NamedTuple):
         return alphas, scan.best([*best.candidates()[0], *optima], alphas)
 
     def by_trial(self, alphas: HostArray) -> tuple[HostArray, Best]:
-        """A single curve spends half of the candidates on REML's optimum and near its best."""
-        scan, local = self.scan, self.n_candidates // 2 if self.n_curves == 1 else 0
-        best = self._first(self.n_candidates - local, alphas)
-        if local and scan.live.sum() > 1:
-            for shares in self._optima(best)[0]:
-                best = best.merge(scan.one(shares, alphas))
-            moves = islice(candidates.moves(scan.live), 4 * local)
-            near = (candidates.moved(best.shares[0], *move) for move in moves)
-            for shares in islice((x for x in near if x is not None), local - 1):
-                best = best.merge(scan.one(shares, alphas))
+        """A few curves also try REML's optima. One spends half of the candidates near its best."""
+        scan, count = self.scan, self.n_curves
+        optima = count if 4 * count <= self.n_candidates else 0
+        local = self.n_candidates // 2 - optima if count == 1 else 0
+        best = self._first(self.n_candidates - optima - local, alphas)
+        for shares in self._optima(best)[0] if optima and scan.live.sum() > 1 else ():
+            best = best.merge(scan.one(shares, alphas))
+        moves = islice(candidates.moves(scan.live), 4 * local)
+        near = (candidates.moved(best.shares[0], *move) for move in moves)
+        for shares in islice((x for x in near if x is not None), local):
+            best = best.merge(scan.one(shares, alphas))
         if self.extends_grid and self.n_curves == 1:
             library = scan.banded.library
             fine = grid.fine_grid(
