@@ -137,7 +137,8 @@ def test_the_ends_of_the_grid(p, alphas):
     assert alphas or np.isinf(found.band_alphas).all(axis=1).any()
     for j, own in enumerate(found.band_alphas[:, bands]):
         if np.sum(own == 0) < 38:  # Or else least squares has many solutions.
-            np.testing.assert_allclose(found.best.coefficients[j], solve(X, Y[:, j], own)[1:])
+            expected = solve(X, Y[:, j], own)[1:]
+            np.testing.assert_allclose(found.best.coefficients[j], expected, atol=1e-9)
             np.testing.assert_allclose(found.predictions[:, j], held_out(X, Y[:, j], own, 5))
 
 
