@@ -20,8 +20,6 @@ from .core.selection.base import Criterion
 from .core.selection.row_folds import RowFolds
 from .core.selection.scoring import Scoring
 from .core.selection.search import search
-from .inputs.arguments.bands import default_cv, read_bands, read_n_candidates
-from .inputs.arguments.batch_splits import read_batch_cv
 from .inputs.arguments.bounds import cv_with_bounds
 from .inputs.arguments.options import (
     Keywords,
@@ -33,8 +31,10 @@ from .inputs.arguments.options import (
     per_target,
     read_keywords,
 )
-from .inputs.arguments.scoring import ScoringLike, read_loss, scorer_of, with_rows
-from .inputs.arguments.splits import CVLike, read_cv, read_keep_predictions
+from .inputs.arguments.selection.bands import default_cv, read_bands, read_n_candidates
+from .inputs.arguments.selection.batch_splits import read_batch_cv
+from .inputs.arguments.selection.scoring import ScoringLike, read_loss, scorer_of, with_rows
+from .inputs.arguments.selection.splits import CVLike, read_cv, read_keep_predictions
 from .inputs.rows.data import (
     Data,
     Options,

@@ -3,10 +3,10 @@
 from . import loops
 from .base import Library
 from .distances import distances
-from .host_matrices import HostMatrix, multiplier, solve_if_narrow
 from .lazy import Deferred, LazyMatrix, Mapped, Product, Uploaded, load
 from .libraries.numpy_library import NUMPY
 from .lookup import compiled, device_label, find_library, gpu_library, library_named, library_of
+from .on_host.matrices import HostMatrix, multiplier, solve_if_narrow
 from .protocols import Array, DType, HostArray, Indices
 from .pytrees import map_batch, register_pytree
 from .sparse import Sparse, squared_norms

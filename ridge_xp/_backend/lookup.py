@@ -114,7 +114,7 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 
 @cache
 def _jax() -> Library:
-    from .libraries.jax_library import JAX
+    from .libraries.jax.library import JAX
 
     return JAX
 

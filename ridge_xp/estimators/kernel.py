@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 from .._backend import Array
 from ..core.kernel_ridge.columns import KernelFunction, KernelName
 from ..functions import TrainingData
-from ..inputs.arguments.scoring import ScoringLike
-from ..inputs.arguments.splits import CVLike
+from ..inputs.arguments.selection.scoring import ScoringLike
+from ..inputs.arguments.selection.splits import CVLike
 from ..inputs.rows.missing import Missing
 from ..inputs.rows.placement import Backend
 from ..inputs.values.array_like import ArrayLike, Numbers, RowsLike

@@ -17,7 +17,6 @@ from ..core.passes.limits import require_memory
 from ..core.selection.base import Criterion
 from ..core.selection.search import curves, search
 from ..functions import _fitting, _warn_at_edge
-from ..inputs.arguments.batch_splits import read_batch_cv
 from ..inputs.arguments.kernel import (
     WITH_GAMMA,
     exact_landmarks,
@@ -26,8 +25,9 @@ from ..inputs.arguments.kernel import (
     read_kernel,
 )
 from ..inputs.arguments.options import alpha_grid, flag, make_problem, per_target
-from ..inputs.arguments.scoring import read_loss, with_rows
-from ..inputs.arguments.splits import read_cv
+from ..inputs.arguments.selection.batch_splits import read_batch_cv
+from ..inputs.arguments.selection.scoring import read_loss, with_rows
+from ..inputs.arguments.selection.splits import read_cv
 from ..inputs.rows.data import Data, Options, require_finite_rows
 from ..inputs.rows.given import Given
 from ..inputs.rows.missing import require_one_pattern

@@ -12,8 +12,8 @@ from typing import Any, Literal, TypeAlias
 from ..core.fitting.model import Solver
 from ..inputs.arguments.bounds import BoundsLike
 from ..inputs.arguments.covariances import CovType
-from ..inputs.arguments.scoring import ScoringLike
-from ..inputs.arguments.splits import CVLike
+from ..inputs.arguments.selection.scoring import ScoringLike
+from ..inputs.arguments.selection.splits import CVLike
 from ..inputs.formulas import Unseen
 from ..inputs.rows.missing import Missing
 from ..inputs.rows.placement import Backend

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._backend import HostArray, library_of
-from .._backend.distributions import normal_quantile
+from .._backend.on_host.distributions import normal_quantile
 from ..inputs.arguments.options import choice
 from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
 from ..inputs.values.frames import require_same_index

@@ -33,7 +33,7 @@ from ..inputs.streams.reading import partitions
 from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.arrays import is_dask, require_finite
 from ..inputs.values.header import Header
-from .lazy import by_partition
+from .new_rows.lazy import by_partition
 from .record import Record, moved, numeric
 from .result import Kind
 

@@ -9,13 +9,13 @@ from .._backend import Array, HostArray, Indices, library_of, track
 from ..core.selection.folds import Refits
 from ..core.selection.row_folds import Fold, RowFolds
 from ..core.selection.scoring import require_untraced
-from ..inputs.arguments.scoring import Scorer
+from ..inputs.arguments.selection.scoring import Scorer
 from ..inputs.rows.data import LABEL_OPTIONS, MODEL_OPTIONS, Options
 from ..inputs.rows.given import Given, on_host, take
 from ..inputs.values.arrays import as_array
 from ..inputs.values.labels import by_row
+from .new_rows.scores import score_models
 from .result import RidgeResult
-from .scores import score_models
 
 
 def refits(

@@ -16,7 +16,7 @@ from ..core.passes.limits import require_memory
 from ..inputs.arguments.absorb import level_numbers
 from ..inputs.arguments.hypotheses import read_hypotheses
 from ..inputs.arguments.options import choice, first_parameter, interval_tail, probability
-from ..inputs.arguments.scoring import ScoringLike
+from ..inputs.arguments.selection.scoring import ScoringLike
 from ..inputs.rows.data import Data, ignore_unused, new_data, require_finite_rows
 from ..inputs.rows.missing import unmasked, without_missing
 from ..inputs.values.array_like import ArrayLike, BatchesLike, LabelsLike, RowsLike
@@ -26,13 +26,13 @@ from ..inputs.values.names import by_name, feature_axis, target_axis
 from ..inputs.values.parts import Parts, PartsLike, default_parts, read_parts
 from .effects import effect_tables, plus_effects
 from .fitted import Fitted, by_row_and_target, by_target
-from .lazy import by_partition
+from .new_rows.lazy import by_partition
+from .new_rows.scores import score_targets
 from .record import numeric
 from .reports.coefficients import FrameName, coefficient_table
 from .reports.report import MOST_ROWS, Summary
 from .reports.summary import overview, summarise
 from .reports.wanted import Names, Wanted
-from .scores import score_targets
 
 Kind: TypeAlias = Literal["mean", "observation"]
 

@@ -76,7 +76,7 @@ def test_apple_gpus_decompose_on_the_host(as_on_mps, shape, cov_type):
     ],
 )
 def test_a_gpu_is_never_given_the_memory_of_the_host(stats, capacity, free):
-    from ridge_xp._backend.libraries.jax_library import _free_bytes
+    from ridge_xp._backend.libraries.jax.library import _free_bytes
 
     device = SimpleNamespace(platform="gpu", memory_stats=lambda: stats, **capacity)
     assert _free_bytes(device) == free
@@ -87,7 +87,7 @@ def test_jax_asks_the_device_that_will_do_the_work(monkeypatch):
 
     full = jax.devices("cpu")[1]
     monkeypatch.setattr(
-        "ridge_xp._backend.libraries.jax_library._free_bytes",
+        "ridge_xp._backend.libraries.jax.library._free_bytes",
         lambda device: 0 if device == full else 1e12,
     )
     X, y = np.ones((1000, 1000), np.float32), np.ones(1000, np.float32)

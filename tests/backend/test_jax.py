@@ -14,7 +14,7 @@ from jax.sharding import AxisType, NamedSharding
 from samples import problem
 
 import ridge_xp as rx
-from ridge_xp._backend.libraries.jax_library import JaxLibrary
+from ridge_xp._backend.libraries.jax.library import JaxLibrary
 
 pytestmark = pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
 GROUPS = np.arange(24) % 6

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..._backend import Array, DType, compiled, library_of
-from ..._backend.distributions import t_critical, t_two_sided
+from ..._backend.on_host.distributions import t_critical, t_two_sided
 from ..structures.moments import FactoredMoments
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..._backend import Array, compiled, library_of
-from ..._backend.distributions import f_tail
+from ..._backend.on_host.distributions import f_tail
 from ..accuracy import pseudo_reciprocal, safe_divisor
 from . import support, wide_support
 from .estimates import rounding_noise

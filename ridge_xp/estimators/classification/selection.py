@@ -9,7 +9,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from ..._backend import Array, HostArray
 from ...core.selection.scoring import Scoring
-from ...inputs.arguments.scoring import Scorer, is_metric, read_scoring, scorer_of
+from ...inputs.arguments.selection.scoring import Scorer, is_metric, read_scoring, scorer_of
 from ...inputs.rows.classes import Classes, Labels
 from ...inputs.rows.given import on_host
 from ...results.result import RidgeResult

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...._backend import Array, HostArray, library_of
-from ...._backend.minimization import minimize_within
+from ...._backend.on_host.minimization import minimize_within
 from ...accuracy import equilibrate
 from ...solvers.svd import project_out
 from .moments import BandedMoments

@@ -4,14 +4,14 @@ from numbers import Integral
 
 import numpy as np
 
-from ...core.fitting.model import Problem
-from ...core.selection.bands.search import CANDIDATES
-from ...core.selection.base import Criterion
-from ...core.selection.criteria import CriterionName
-from ...core.selection.folds import Refits
-from ...core.selection.scoring import Scoring
-from ..values.header import Header
-from ..values.parts import Parts, read_parts
+from ....core.fitting.model import Problem
+from ....core.selection.bands.search import CANDIDATES
+from ....core.selection.base import Criterion
+from ....core.selection.criteria import CriterionName
+from ....core.selection.folds import Refits
+from ....core.selection.scoring import Scoring
+from ...values.header import Header
+from ...values.parts import Parts, read_parts
 
 
 def read_n_candidates(value: object, bands: object) -> int:

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from ..protocols import Array
-from ..tree import first_leaf, slice_rows, tree_map
-from .jax_rules import close
+from ...protocols import Array
+from ...tree import first_leaf, slice_rows, tree_map
+from .rules import close
 
 
 def _layout(arrays: Any, size: int) -> tuple[int, Array]:

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from ..._backend import HostArray, Indices, find_library, library_of
-from ...core.passes.limits import require_memory
-from ...core.passes.rows import Rows, Source
-from ...core.selection.base import Criterion
-from ...core.selection.criteria import CRITERIA, CriterionName
-from ...core.selection.row_folds import Fold, RowFolds
-from ...core.selection.scoring import Scoring
-from ..rows.given import Given, on_host, unwrapped
-from ..values.labels import label_codes
-from .options import choice, flag
+from ...._backend import HostArray, Indices, find_library, library_of
+from ....core.passes.limits import require_memory
+from ....core.passes.rows import Rows, Source
+from ....core.selection.base import Criterion
+from ....core.selection.criteria import CRITERIA, CriterionName
+from ....core.selection.row_folds import Fold, RowFolds
+from ....core.selection.scoring import Scoring
+from ...rows.given import Given, on_host, unwrapped
+from ...values.labels import label_codes
+from ..options import choice, flag
 
 
 class Splitter(Protocol):

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import HostArray, Indices, library_of, load
-from ...core.passes.rows import Part
-from ...core.selection.base import Criterion
-from ...core.selection.batch_folds import BatchFolds
-from ...core.selection.row_folds import Fold
-from ...core.selection.scoring import Scoring
-from ..streams.accumulator import Accumulator
-from ..streams.reading import Streamed
-from ..streams.sources import BatchedRows
+from ...._backend import HostArray, Indices, library_of, load
+from ....core.passes.rows import Part
+from ....core.selection.base import Criterion
+from ....core.selection.batch_folds import BatchFolds
+from ....core.selection.row_folds import Fold
+from ....core.selection.scoring import Scoring
+from ...streams.accumulator import Accumulator
+from ...streams.reading import Streamed
+from ...streams.sources import BatchedRows
 from . import splits
 
 Sets = Iterable[tuple[int, Indices]]

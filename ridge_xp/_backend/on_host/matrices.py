@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .base import Library
-from .libraries.numpy_library import NUMPY
-from .protocols import Array, HostArray
+from ..base import Library
+from ..libraries.numpy_library import NUMPY
+from ..protocols import Array, HostArray
 
 HostMatrix: TypeAlias = Any
 """A SciPy sparse array."""

@@ -5,7 +5,7 @@ They run in float64 whatever the data: in float32 a t tail at 1e8 degrees of fre
 
 import numpy as np
 
-from .protocols import Native
+from ..protocols import Native
 
 
 def t_two_sided(t: Native, df: Native) -> Native:

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._backend import Array, DType, HostArray, Indices, library_of, load
-from ..core.accuracy import safe_divisor
-from ..core.autodiff.zeros import undefined_at_zero
-from ..core.factorization.points import working_origin
-from ..core.selection.present import present_agreement
-from ..core.selection.scoring import Scoring, row_agreement, without_scorer_gradient
-from ..core.structures.agreement import Agreement
-from ..inputs.arguments.scoring import Scorer, read_scoring, scorer_of, with_rows
-from ..inputs.rows.data import (
+from ..._backend import Array, DType, HostArray, Indices, library_of, load
+from ...core.accuracy import safe_divisor
+from ...core.autodiff.zeros import undefined_at_zero
+from ...core.factorization.points import working_origin
+from ...core.selection.present import present_agreement
+from ...core.selection.scoring import Scoring, row_agreement, without_scorer_gradient
+from ...core.structures.agreement import Agreement
+from ...inputs.arguments.selection.scoring import Scorer, read_scoring, scorer_of, with_rows
+from ...inputs.rows.data import (
     Data,
     Options,
     has_weight,
@@ -22,16 +22,16 @@ from ..inputs.rows.data import (
     require_targets,
     require_weight,
 )
-from ..inputs.rows.given import Given
-from ..inputs.rows.missing import of_targets, present_weights
-from ..inputs.streams.batches import Batch, Runner, Stream, is_stream, naming
-from ..inputs.streams.reading import partitions, require_alone
-from ..inputs.values.arrays import is_dask
-from ..inputs.values.frames import Table
+from ...inputs.rows.given import Given
+from ...inputs.rows.missing import of_targets, present_weights
+from ...inputs.streams.batches import Batch, Runner, Stream, is_stream, naming
+from ...inputs.streams.reading import partitions, require_alone
+from ...inputs.values.arrays import is_dask
+from ...inputs.values.frames import Table
 from .lazy import refuse_effects
 
 if TYPE_CHECKING:
-    from .result import RidgeResult
+    from ..result import RidgeResult
 
 
 def score_targets(
@@ -150,7 +150,7 @@ def score_models(
     With `per_target` each target is a model of its own. Otherwise one score stands for them all.
     Every call gets a new copy of the rows, which the scorer may change.
     """
-    from .. import Ridge  # The user's scorer expects the public estimator.
+    from ... import Ridge  # The user's scorer expects the public estimator.
 
     index, weight = given.with_weight(index)
     fits = result if result._layout.has_alphas else [result]

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from .._backend import Array, DType, library_of
-from ..inputs.streams.batches import Batch, naming
-from ..inputs.streams.reading import partitions
-from ..inputs.values.arrays import is_dask
+from ..._backend import Array, DType, library_of
+from ...inputs.streams.batches import Batch, naming
+from ...inputs.streams.reading import partitions
+from ...inputs.values.arrays import is_dask
 
 if TYPE_CHECKING:
-    from .result import RidgeResult
+    from ..result import RidgeResult
 
 Method = TypeVar("Method", bound=Callable[..., Array])
 

@@ -11,16 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ..base import NO_TAIL_GRADIENT, Library
-from ..protocols import Array, DType, HostArray
-from ..segments import sum_by_label
-from ..system.host import host_memory
-from ..tree import add_trees
-from . import jax_passes as passes
-from . import jax_rules as rules
-from .jax_lapack import in_chunks
-from .jax_passes import Shards
-from .overlay import Overlay
+from ...base import NO_TAIL_GRADIENT, Library
+from ...protocols import Array, DType, HostArray
+from ...segments import sum_by_label
+from ...system.host import host_memory
+from ...tree import add_trees
+from ..overlay import Overlay
+from . import passes, rules
+from .lapack import in_chunks
+from .passes import Shards
 
 T = TypeVar("T")
 

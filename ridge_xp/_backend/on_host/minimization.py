@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .protocols import HostArray
+from ..protocols import HostArray
 
 
 def minimize_within(

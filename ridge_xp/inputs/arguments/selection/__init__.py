@@ -1,0 +1,1 @@
+"""The arguments that say how to choose a penalty: splits, scorers and bands."""
