@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 from ..._backend import Array, library_of
 from ..factorization.factorization import Factorization
 from ..factorization.points import predict
-from ..factorization.training import TrainingRows
+from ..factorization.training import training_runner
 from ..moments.batches import Batches
 from ..passes.centring import Centre
 from ..passes.limits import require_memory
@@ -77,7 +77,7 @@ def with_faces(problem: Problem, model: Model) -> Model:
         zero = xp.zeros_like(centre.y_offset)
         centre = centre._replace(y_origin=xp.zeros_like(centre.y_origin), y_offset=zero)
         centred = factorization._replace(moments=own.moments._replace(centre=centre))
-        run = TrainingRows.runner(source, centred, problem.intercept, problem.dummies)
+        run = training_runner(source, centred, problem.intercept, problem.within)
         sandwich = run(lambda rows: problem.covariance.sandwich(rows, centred, own.alpha))
         return own._replace(spectrum=factorization.spectrum, sandwich=sandwich)
 

@@ -6,7 +6,6 @@ from ..._backend import Array, DType, Sparse, library_of, tree_map
 from ..accuracy import both_ok
 from ..autodiff.zeros import constant_at_zero
 from ..covariance.base import Covariance, Sandwich
-from ..effects.dummies import Dummies
 from ..effects.levels import AbsorbedSet
 from ..effects.within import Within
 from ..factorization.factorization import Factorization
@@ -56,10 +55,6 @@ class Problem(NamedTuple):
     within: Within | None = None
     """The projection off fixed effects that `rows` came from."""
     absorbed: tuple[AbsorbedSet, ...] = ()
-
-    @property
-    def dummies(self) -> Dummies | None:
-        return self.within.dummies if self.within else None
 
     def reduce(self, dtype: DType) -> Reduction:
         """The moments of all rows, with products in `dtype` if the rows have yet to be read."""

@@ -12,7 +12,7 @@ from ..autodiff.zeros import (
     with_one_sided_derivatives,
 )
 from ..factorization.points import training_residuals
-from ..factorization.training import TrainingRows, require_residual_digits
+from ..factorization.training import require_residual_digits, training_runner
 from ..moments.reduction import keep_rows
 from ..passes import limits
 from ..passes.rows import Rows
@@ -228,7 +228,7 @@ def _complete(
     sandwich = residuals = None
     if problem.covariance.needs_rows:
         factorization = prepared.factorize()
-        run = TrainingRows.runner(problem.rows, factorization, problem.intercept, problem.dummies)
+        run = training_runner(problem.rows, factorization, problem.intercept, problem.within)
         sandwich = run(lambda own: problem.covariance.sandwich(own, factorization, alpha))
         if sandwich and rows:
             ridge = tree_map(lambda x: factorization.confined_to_basis(x, rows.X), sandwich.ridge)

@@ -10,7 +10,7 @@ from ..accuracy import safe_divisor
 from ..factorization.factorization import Factorization
 from ..factorization.interpolation import Filtered, Interpolation, interpolate
 from ..factorization.projected import ProjectedRows, Resolution, Shrinkage
-from ..factorization.training import TrainingRows
+from ..factorization.training import TrainingRows, training_runner
 from ..fitting.model import Problem
 from ..structures.agreement import Agreement, ProductSums
 from .base import Criterion, Losses
@@ -35,7 +35,7 @@ class LeaveOneOut(Criterion):
     label = "loo"
 
     def losses(self, problem: Problem, factorization: Factorization) -> Losses:
-        run = TrainingRows.runner(problem.rows, factorization, problem.intercept, problem.dummies)
+        run = training_runner(problem.rows, factorization, problem.intercept, problem.within)
 
         def losses(alpha: Array) -> Array:
             scores = run(lambda rows: self._scores(rows, factorization, alpha))
@@ -56,7 +56,7 @@ class LeaveOneOut(Criterion):
             return rows.map(_unweighted_errors, tile, rows.resolution, size=size)
 
         found, truth = (
-            TrainingRows.runner(source, factorization, problem.intercept, problem.dummies)(errors),
+            training_runner(source, factorization, problem.intercept, problem.within)(errors),
             targets_only(source),
         )
         found = library.cast(truth.response, found.dtype)[:, None, :] - found

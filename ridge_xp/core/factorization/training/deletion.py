@@ -15,21 +15,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, compiled, library_of, load, tree_map
-from ..accuracy import pseudo_reciprocal, safe_divisor
-from ..autodiff.attach import with_tangent_of
-from ..effects.deletion import without_rows
-from ..effects.dummies import Dummies
-from ..moments.merging import MergeStack, merge_all, push
-from ..moments.reduction import reduce_rows
-from ..passes.blocks import map_rows, marked_rows
-from ..passes.centring import weigh
-from ..passes.rows import Part, Rows, Source
-from ..structures.penalty import Penalty
-from .factorization import Factorization
-from .null_space import null_components
-from .points import Projection
-from .projected import ProjectedRows, Projector
+from ...._backend import Array, compiled, library_of, load, tree_map
+from ...accuracy import pseudo_reciprocal, safe_divisor
+from ...autodiff.attach import with_tangent_of
+from ...effects.deletion import without_rows
+from ...effects.dummies import Dummies
+from ...moments.merging import MergeStack, merge_all, push
+from ...moments.reduction import reduce_rows
+from ...passes.blocks import map_rows, marked_rows
+from ...passes.centring import weigh
+from ...passes.rows import Part, Rows, Source
+from ...structures.penalty import Penalty
+from ..factorization import Factorization
+from ..null_space import null_components
+from ..points import Projection
+from ..projected import ProjectedRows, Projector
 
 
 class _Split(NamedTuple):
