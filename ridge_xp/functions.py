@@ -17,7 +17,7 @@ from .core.inference.design import analyse
 from .core.passes.limits import InsufficientMemoryError
 from .core.selection.bands.search import Bands, search_bands
 from .core.selection.base import Criterion
-from .core.selection.row_folds import RowFolds
+from .core.selection.folds.rows import RowFolds
 from .core.selection.scoring import Scoring
 from .core.selection.search import search
 from .inputs.arguments.bounds import cv_with_bounds

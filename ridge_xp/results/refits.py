@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array, HostArray, Indices, library_of, track
-from ..core.selection.folds import Refits
-from ..core.selection.row_folds import Fold, RowFolds
+from ..core.selection.folds.base import Refits
+from ..core.selection.folds.rows import Fold, RowFolds
 from ..core.selection.scoring import require_untraced
 from ..inputs.arguments.selection.scoring import Scorer
 from ..inputs.rows.data import LABEL_OPTIONS, MODEL_OPTIONS, Options

@@ -16,7 +16,7 @@ from ..passes import limits
 from ..passes.centring import root_weights
 from ..passes.rows import Rows
 from ..selection.base import Criterion
-from ..selection.row_folds import RowFolds
+from ..selection.folds.rows import RowFolds
 from ..structures.moments import FactoredMoments, Reduction
 from ..structures.penalty import Penalty
 from ..structures.spectrum import Spectrum

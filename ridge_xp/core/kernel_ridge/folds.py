@@ -15,8 +15,8 @@ from ..passes.centring import root_weights
 from ..passes.rows import Rows
 from ..passes.tiles import map_tiles
 from ..selection.base import Losses
-from ..selection.folds import CrossValidation, FoldScores
-from ..selection.row_folds import Fold, RowFolds, scores_by_row
+from ..selection.folds.base import CrossValidation, FoldScores
+from ..selection.folds.rows import Fold, RowFolds, scores_by_row
 from ..structures.agreement import ProductSums
 from ..structures.moments import Reduction
 from .spectra import exact_factorization, resolvable

@@ -20,9 +20,9 @@ from ..passes.rows import Rows
 from ..structures.agreement import Agreement, ProductSums
 from ..structures.moments import Reduction
 from .base import Criterion, Losses
-from .folds import CrossValidation, Refits, Split, solutions
+from .folds.base import CrossValidation, Refits, Split, solutions
+from .folds.rows import Fold, RowFolds
 from .leave_one_out import LeaveOneOut
-from .row_folds import Fold, RowFolds
 from .scoring import Scoring, targets_only
 
 

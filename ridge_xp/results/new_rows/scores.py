@@ -10,8 +10,12 @@ from ..._backend import Array, DType, HostArray, Indices, library_of, load
 from ...core.accuracy import safe_divisor
 from ...core.autodiff.zeros import undefined_at_zero
 from ...core.factorization.points import working_origin
-from ...core.selection.present import present_agreement
-from ...core.selection.scoring import Scoring, row_agreement, without_scorer_gradient
+from ...core.selection.scoring import (
+    Scoring,
+    prediction_agreement,
+    row_agreement,
+    without_scorer_gradient,
+)
 from ...core.structures.agreement import Agreement
 from ...inputs.arguments.selection.scoring import Scorer, read_scoring, scorer_of, with_rows
 from ...inputs.rows.data import (
@@ -76,7 +80,7 @@ def _agreement(result: "RidgeResult", data: Data, dtype: DType) -> Agreement:
         sums = row_agreement(data.rows, model.centre, model.coef, dtype)
     else:
         precise = data._replace(header=data.header._replace(single_precision=False))
-        sums = present_agreement(data.rows, data.left_out, result._predict(precise))
+        sums = prediction_agreement(data.rows, result._predict(precise), data.left_out)
     if library.known(library.xp.all(library.xp.isfinite(sums.errors))) is False:
         require_finite_rows(data)
     return sums

@@ -13,8 +13,8 @@ from ...core.fitting.groups import join
 from ...core.fitting.model import Problem
 from ...core.selection import grid
 from ...core.selection.base import Criterion
-from ...core.selection.folds import Refits
-from ...core.selection.row_folds import RowFolds
+from ...core.selection.folds.base import Refits
+from ...core.selection.folds.rows import RowFolds
 from ...core.selection.scoring import without_scorer_gradient
 from ...core.selection.search import Search, require_room, scan
 from ...core.structures.moments import Reduction

@@ -12,7 +12,7 @@ import numpy as np
 from ...._backend import Array, HostArray, Indices, library_of, track
 from ...factorization.factorization import Factorization
 from ..base import Criterion, MomentCriterion
-from ..folds import CrossValidation
+from ..folds.base import CrossValidation
 from ..search import curves
 from .moments import BandedMoments
 

@@ -8,7 +8,7 @@ from ....core.fitting.model import Problem
 from ....core.selection.bands.search import CANDIDATES
 from ....core.selection.base import Criterion
 from ....core.selection.criteria import CriterionName
-from ....core.selection.folds import Refits
+from ....core.selection.folds.base import Refits
 from ....core.selection.scoring import Scoring
 from ...values.header import Header
 from ...values.parts import Parts, read_parts

@@ -10,8 +10,8 @@ import numpy as np
 from ...._backend import HostArray, Indices, library_of, load
 from ....core.passes.rows import Part
 from ....core.selection.base import Criterion
-from ....core.selection.batch_folds import BatchFolds
-from ....core.selection.row_folds import Fold
+from ....core.selection.folds.batches import BatchFolds
+from ....core.selection.folds.rows import Fold
 from ....core.selection.scoring import Scoring
 from ...streams.accumulator import Accumulator
 from ...streams.reading import Streamed

@@ -13,7 +13,7 @@ from ....core.passes.limits import require_memory
 from ....core.passes.rows import Rows, Source
 from ....core.selection.base import Criterion
 from ....core.selection.criteria import CRITERIA, CriterionName
-from ....core.selection.row_folds import Fold, RowFolds
+from ....core.selection.folds.rows import Fold, RowFolds
 from ....core.selection.scoring import Scoring
 from ...rows.given import Given, on_host, unwrapped
 from ...values.labels import label_codes

@@ -6,14 +6,14 @@ from functools import partial
 from itertools import accumulate
 from typing import TypeAlias
 
-from ..._backend import DType, Indices
-from ..fitting.model import Problem
-from ..moments.merging import MergeStack, merge_all, push, through_origin
-from ..moments.reduction import promoted, reduce_rows
-from ..passes import limits
-from ..passes.rows import Part
-from ..structures.moments import Reduction
-from .folds import CrossValidation, Split
+from ...._backend import DType, Indices
+from ...fitting.model import Problem
+from ...moments.merging import MergeStack, merge_all, push, through_origin
+from ...moments.reduction import promoted, reduce_rows
+from ...passes import limits
+from ...passes.rows import Part
+from ...structures.moments import Reduction
+from .base import CrossValidation, Split
 
 Sets: TypeAlias = Callable[[Part], Iterable[tuple[int, Indices]]]
 """Gives a batch's rows in each set: fold i's test set is i, and its training set `count + i`."""

@@ -11,22 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, DType, Indices, Sparse, add_trees, track, tree_map
-from ..accuracy import PrecisionError, safe_divisor
-from ..factorization.factorization import Factorization
-from ..factorization.points import predict
-from ..fitting.model import Problem
-from ..moments.reduction import as_own_moments, is_trusted, reduce_rows, reduce_sums
-from ..moments.sums import Origins, Sums, is_costly
-from ..passes import limits
-from ..passes.centring import weigh
-from ..passes.rows import Rows
-from ..structures.moments import Reduction
-from ..structures.penalty import Penalty
-from .base import Losses
-from .folds import CrossValidation, Split, solutions
-from .grid import COARSE
-from .scoring import Scoring, where_weighted
+from ...._backend import Array, DType, Indices, Sparse, add_trees, track, tree_map
+from ...accuracy import PrecisionError, safe_divisor
+from ...factorization.factorization import Factorization
+from ...factorization.points import predict
+from ...fitting.model import Problem
+from ...moments.reduction import as_own_moments, is_trusted, reduce_rows, reduce_sums
+from ...moments.sums import Origins, Sums, is_costly
+from ...passes import limits
+from ...passes.centring import weigh
+from ...passes.rows import Rows
+from ...structures.moments import Reduction
+from ...structures.penalty import Penalty
+from ..base import Losses
+from ..grid import COARSE
+from ..scoring import Scoring, where_weighted
+from .base import CrossValidation, Split, solutions
 
 
 class Fold(NamedTuple):

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
-from ..._backend import Array, DType, library_of, track
-from ..factorization.factorization import Factorization
-from ..factorization.held_out import HeldOut
-from ..factorization.interpolation import interpolate
-from ..fitting.bounds import solve_bounded
-from ..fitting.model import Problem
-from ..passes.tiles import map_tiles
-from ..structures.agreement import Agreement
-from ..structures.moments import FactoredMoments, Reduction
-from .base import Criterion, Losses
-from .scoring import Scoring
+from ...._backend import Array, DType, library_of, track
+from ...factorization.factorization import Factorization
+from ...factorization.held_out import HeldOut
+from ...factorization.interpolation import interpolate
+from ...fitting.bounds import solve_bounded
+from ...fitting.model import Problem
+from ...passes.tiles import map_tiles
+from ...structures.agreement import Agreement
+from ...structures.moments import FactoredMoments, Reduction
+from ..base import Criterion, Losses
+from ..scoring import Scoring
 
 FoldScores: TypeAlias = Callable[[Array], Array]
 """From (a, 1) alphas to one fold's (a, k) scores."""
