@@ -108,8 +108,9 @@ def as_array(value: Any, name: str) -> Array:
 
 
 def is_masked(value: object) -> bool:
-    """Whether it has a masked value. Looking does not import `numpy.ma`, which is slow."""
-    return "numpy.ma" in sys.modules and bool(np.ma.is_masked(value))
+    """Whether it has a masked value, and no fields. This avoids the slow import of `numpy.ma`."""
+    masked = "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)
+    return masked and not cast(HostArray, value).dtype.names and bool(np.ma.is_masked(value))
 
 
 def _host_array(value: Any, name: str) -> HostArray:
@@ -127,7 +128,7 @@ def _host_array(value: Any, name: str) -> HostArray:
     if array.dtype.kind == "V" and not array.dtype.names and np.can_cast(array.dtype, np.float32):
         return array.astype(np.float32)  # bfloat16 and the other small types of ml_dtypes
     if array.dtype.names:
-        raise ValueError(f"{name} is a structured array; pass pandas.DataFrame({name})")
+        raise ValueError(f"{name} has named fields, which is not possible here; pass plain numbers")
     if array.dtype.kind == "O" and not any(isinstance(x, str | bytes) for x in array.flat):
         if any(isinstance(x, complex) for x in array.flat):
             raise _complex(name)

@@ -1,7 +1,7 @@
-"""Reads the values, names and index of data frames and series, through narwhals."""
+"""Reads the values, names and index of data frames, series and structured arrays."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from ..._backend import NUMPY, Array, Deferred, DType, HostArray, Indices, find_library
-from .arrays import PART_ELEMENTS, as_array, is_dask, is_sparse
+from .arrays import PART_ELEMENTS, as_array, is_dask, is_masked, is_sparse
 from .header import Term
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) ->
     """Unwrap a frame or series, taking `columns` in that order if given. Others pass through."""
     if isinstance(value, Table):
         return value
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return _read_fields(value, name, columns or value.dtype.names)
     if type(value) is np.ndarray or find_library(value):
         return Table(value)
     if isinstance(value, list | tuple):
@@ -73,12 +75,7 @@ def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) ->
         return Table(value)
     labels = {str(label): label for label in frame.columns}
     if columns is not None and tuple(labels) != columns:
-        missing = [column for column in columns if column not in labels]
-        if missing:
-            raise ValueError(
-                f"{name} lacks {len(missing)} of the columns that the model was fitted on: "
-                f"{', '.join(map(repr, missing[:10]))}; add them, or pass an array"
-            )
+        _require_columns(labels, columns, name)
         frame = frame.select(nw.nth([frame.columns.index(labels[column]) for column in columns]))
     schema = frame.schema
     integers = _integer_columns(frame, schema)
@@ -89,6 +86,29 @@ def read_table(value: Any, name: str, columns: tuple[str, ...] | None = None) ->
     names = tuple(map(str, frame.columns))
     index, kind = nw.maybe_get_index(frame), frame.implementation.value
     return Table(_lazily(frame), names, index, kind, integers)
+
+
+def _read_fields(records: HostArray, name: str, columns: tuple[str, ...]) -> Table:
+    """These fields of a structured array as the columns of a matrix, typed as a frame's are."""
+    _require_columns(set(records.dtype.names or ()), columns, name)
+    fields = [as_array(np.asarray(records[x]), f"{name} column {x!r}") for x in columns]
+    if any(field.ndim != 1 for field in fields):
+        raise ValueError(f"{name} must have one record for each row, and one number in each field")
+    single = all(field.dtype == np.float32 for field in fields)
+    values = np.array(fields, np.float32 if single else np.float64).T
+    for j, column in enumerate(columns):
+        if is_masked(records[column]):
+            values[np.ma.getmask(records[column]), j] = np.nan
+    integers = {j: records[x].view for j, x in enumerate(columns) if records[x].dtype.kind in "iuO"}
+    return Table(values, columns, integers=integers)
+
+
+def _require_columns(given: Container[str], columns: tuple[str, ...], name: str) -> None:
+    if missing := [column for column in columns if column not in given]:
+        raise ValueError(
+            f"{name} lacks {len(missing)} of the columns that the model was fitted on: "
+            f"{', '.join(map(repr, missing[:10]))}; add them, or pass an array"
+        )
 
 
 def _require_like_rows(rows: Sequence[Any], name: str) -> None:

@@ -176,11 +176,12 @@ def _integers(table: Table, matrix: Array, j: int, used: HostArray | None) -> Ho
     if table.integers is not None:
         if j not in table.integers:
             return np.empty(0)
-        series = table.integers[j]()
-        series = series if used is None else series[np.flatnonzero(used)]
-        series, used = series.drop_nulls(), None
-        too_long = "128" in str(series.dtype)
-        column = np.array(series.to_list(), object) if too_long else series.to_numpy()
+        column = series = table.integers[j]()
+        if not isinstance(series, np.ndarray):
+            series = series if used is None else series[np.flatnonzero(used)]
+            series, used = series.drop_nulls(), None
+            too_long = "128" in str(series.dtype)
+            column = np.array(series.to_list(), object) if too_long else series.to_numpy()
     elif _holds_objects(given):
         column = np.array([row[j] if np.ndim(row) else row for row in given], object)
     else:
