@@ -21,10 +21,12 @@ def test_the_main_job_says_where_it_ran():
     assert "alpha path" in text
     assert "Overall F(10, 426)" in text
     assert text.count("95% interval") == 5
+    assert "\nbmi " in text
+    assert "x0" not in text
 
 
-def test_group_penalties_beat_a_single_one():
-    single, tuned = map(float, re.findall(r"error ([\d.]+)", output("group_penalties.py")))
+def test_band_penalties_beat_a_single_one():
+    single, tuned = map(float, re.findall(r"error ([\d.]+)", output("band_penalties.py")))
     assert tuned < 0.8 * single
 
 
