@@ -1,4 +1,5 @@
 from . import plot as plot
+from .calls import GridEdgeWarning as GridEdgeWarning
 from .core.factorization.likelihood import VarianceComponents as VarianceComponents
 from .estimators import KernelRidge as KernelRidge
 from .estimators import KernelRidgeCV as KernelRidgeCV
@@ -6,7 +7,6 @@ from .estimators import Ridge as Ridge
 from .estimators import RidgeClassifier as RidgeClassifier
 from .estimators import RidgeClassifierCV as RidgeClassifierCV
 from .estimators import RidgeCV as RidgeCV
-from .functions import GridEdgeWarning as GridEdgeWarning
 from .functions import fit as fit
 from .functions import moments as moments
 from .functions import path as path

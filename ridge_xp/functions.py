@@ -2,55 +2,46 @@
 
 from __future__ import annotations  # `help` then shows the aliases by name.
 
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from inspect import Parameter, signature
-from typing import TypeAlias, TypeVar, Unpack
+from typing import NamedTuple, TypeAlias, TypeVar, Unpack
 
 from ._backend import Array, library_of, reporting
+from .calls import explaining_memory, fitting_call, numerics, warn_at_edge
 from .core.accuracy import OutOfRangeError
 from .core.fitting.model import Problem
 from .core.fitting.solving import fit_model
 from .core.inference.design import analyse
-from .core.passes.limits import InsufficientMemoryError
 from .core.selection.bands.search import Bands, search_bands
 from .core.selection.base import Criterion
 from .core.selection.folds.rows import RowFolds
 from .core.selection.scoring import Scoring
-from .core.selection.search import search
-from .inputs.arguments.bounds import cv_with_bounds
+from .core.selection.search import Search, search
 from .inputs.arguments.options import (
     Keywords,
     alpha_grid,
-    check_choices,
     flag,
     make_problem,
     path_grid,
     per_target,
     read_keywords,
 )
-from .inputs.arguments.selection.bands import default_cv, read_bands, read_n_candidates
+from .inputs.arguments.selection.bands import read_bands, read_n_candidates
 from .inputs.arguments.selection.batch_splits import read_batch_cv
+from .inputs.arguments.selection.default_cv import planned_cv, settled_cv
 from .inputs.arguments.selection.scoring import ScoringLike, read_loss, scorer_of, with_rows
 from .inputs.arguments.selection.splits import CVLike, read_cv, read_keep_predictions
-from .inputs.rows.data import (
-    Data,
-    Options,
-    design_data,
-    explain_out_of_range,
-    ignore_unused,
-    with_missing_residuals,
-)
+from .inputs.rows.data import Data, ignore_unused, with_missing_residuals
 from .inputs.rows.given import Given
 from .inputs.rows.missing import Missing, require_one_pattern
+from .inputs.rows.options import Options
 from .inputs.rows.placement import Backend
-from .inputs.streams.accumulator import Accumulator
-from .inputs.streams.reading import NO_CV, Input, accumulator_of, read, rows_of
+from .inputs.rows.training import design_data
+from .inputs.streams.reading import Input, accumulator_of, rows_of
 from .inputs.values.array_like import ArrayLike, BatchesLike, Numbers
 from .inputs.values.parts import PartsLike
-from .results.fitted import Layout, covariance_label
+from .results.layout import Layout
 from .results.moments import Moments
 from .results.patterns.fitting import Patterns
 from .results.patterns.selection import PatternSearch
@@ -62,10 +53,6 @@ from .results.variance import VarianceAnalysis
 F = TypeVar("F", bound=Callable[..., object])
 R = TypeVar("R", RidgeResult, Selection, Moments)
 TrainingData: TypeAlias = ArrayLike | BatchesLike | Moments
-
-
-class GridEdgeWarning(UserWarning):
-    """The best alpha is at the edge of the grid, so a better one may lie beyond."""
 
 
 def _listing_keywords(function: F) -> F:
@@ -139,7 +126,7 @@ def fit(
         Each column is a set of unpenalised fixed effects, which take the place of b₀.
     """
     options = read_keywords(keywords, "fit")
-    with _fitting(X, y, options, alpha, optimistic=True) as data:
+    with fitting_call(X, y, options, alpha, optimistic=True) as data:
         return _result(data, options, per_target(alpha, "alpha", data)[None, :], is_path=False)
 
 
@@ -156,7 +143,7 @@ def path(
     The other arguments are those of `fit`.
     """
     options = read_keywords(keywords, "path")
-    with _fitting(X, y, options, alphas, optimistic=True) as data:
+    with fitting_call(X, y, options, alphas, optimistic=True) as data:
         return _result(data, options, path_grid(alphas, data), is_path=True)
 
 
@@ -200,48 +187,53 @@ def select(
     The other arguments are those of `fit`.
     """
     options = read_keywords(keywords, "select")
-    separately = flag(alpha_per_target, "alpha_per_target")
-    how, cv = read_loss(scoring), cv_with_bounds(cv, options, isinstance(X, Moments | Iterator))
-    most, default = read_n_candidates(n_candidates, bands), None
-    if bands is not None:
-        default = default_cv(options.groups is not None, how, keep_predictions)
-        # Batches may hold groups, which only reading them shows.
-        cv = default if cv is None and default != "reml" else cv
-    with _fitting(X, y, options, alphas, cv) as data:
-        if cv is None and (isinstance(data, Data) or "groups" not in data.keys):
-            cv = default
+    separately, how = flag(alpha_per_target, "alpha_per_target"), read_loss(scoring)
+    has_bands, most = bands is not None, read_n_candidates(n_candidates, bands)
+    one_pass = isinstance(X, Moments | Iterator)
+    cv = planned_cv(cv, options, one_pass, has_bands, how, keep_predictions)
+    with fitting_call(X, y, options, alphas, cv) as data:
+        cv = settled_cv(cv, data, options.groups, has_bands)
         grid = None if alphas is None else alpha_grid(alphas, library_of(rows_of(data)))[:, 0]
         problem = make_problem(data, options)
-        criterion: Criterion
         if isinstance(data, Data):
             criterion = _row_criterion(how, separately, Given(X, y, data), options, cv)
         else:
             criterion = read_batch_cv(cv, data, how)
         keep = read_keep_predictions(keep_predictions, criterion, problem.rows)
-        if bands is not None:
-            parts = read_bands(bands, data.header, problem, criterion, separately)
-            if isinstance(data, Data):
-                require_one_pattern(data, "bands")
-            wanted = Bands(parts.numbers, most)
-            found, solver, members = search_bands(
-                problem, grid, criterion, separately, keep, wanted
-            )
-            best = _layout(data, problem, solver, False)._replace(members=members, bands=parts)
+        request = _Request(grid, criterion, separately, keep)
+        if has_bands:
+            found, best = _search_bands(data, problem, request, bands, most)
         elif isinstance(data, Data) and data.members:
             each = partial(_row_criterion, how, True)
             searching = PatternSearch(Patterns(data, options, problem), X, criterion, each)
-            best = _layout(data, problem, "svd", False)
-            found, best = searching.run(grid, separately, keep, best)
+            found, best = searching.run(grid, separately, keep, Layout.of(data, problem, "svd"))
         else:
-            found, solver = search(problem, grid, criterion, separately, keep)
-            best = _layout(data, problem, solver, False)
+            found, solver = search(problem, *request)
+            best = Layout.of(data, problem, solver)
         if grid is not None:
-            _warn_at_edge(grid, found.model.alpha[0, :])
+            warn_at_edge(grid, found.model.alpha[0, :])
+        found = found._replace(model=with_missing_residuals(found.model, data))
         layout = SelectionLayout(best, criterion.label, separately)
-        selection = Selection(
-            found._replace(model=with_missing_residuals(found.model, data)), layout
-        )
-        return _delivered(selection, data)
+        return _delivered(Selection(found, layout), data)
+
+
+class _Request(NamedTuple):
+    """The checked arguments that every kind of search takes."""
+
+    grid: Array | None
+    criterion: Criterion
+    per_target: bool
+    keep_predictions: bool
+
+
+def _search_bands(
+    data: Input, problem: Problem, request: _Request, bands: object, n_candidates: int
+) -> tuple[Search, Layout]:
+    parts = read_bands(bands, data.header, problem, request.criterion, request.per_target)
+    if isinstance(data, Data):
+        require_one_pattern(data, "bands")
+    found, solver, members = search_bands(problem, *request, Bands(parts.numbers, n_candidates))
+    return found, Layout.of(data, problem, solver)._replace(members=members, bands=parts)
 
 
 def _row_criterion(
@@ -271,7 +263,7 @@ def moments(
     options = Options(
         sample_weight=sample_weight, missing=missing, backend=backend, progress=progress
     )
-    with _fitting(X, y, options, None) as data:
+    with fitting_call(X, y, options, None) as data:
         return _delivered(Moments._of(accumulator_of(data)), data)
 
 
@@ -283,54 +275,11 @@ def variance_analysis(
     `sigma2` is the known noise variance. X is used as given, with no intercept: centre it to
     match a fit that has one.
     """
-    with _explaining_memory():
+    with explaining_memory():
         data = design_data(X, (alpha, sigma2))
-        with _numerics(data), reporting(True):
+        with numerics(data), reporting(True):
             design = analyse(data.rows, data.dtype)
             return VarianceAnalysis._build(design, alpha, sigma2, data.header)
-
-
-@contextmanager
-def _fitting(
-    X: object,
-    y: object,
-    options: Options,
-    alpha: object,
-    cv: object = NO_CV,
-    optimistic: bool = False,
-) -> Iterator[Input]:
-    """Read the data, and set up the numerics and the progress bar for the work on it."""
-    needs = check_choices(options)
-    with _explaining_memory(), reporting(options.progress):
-        X = X._accumulator if isinstance(X, Moments) else X
-        data = read(X, y, options, needs, alpha, cv, optimistic)
-        with _numerics(data):
-            yield data
-
-
-@contextmanager
-def _explaining_memory() -> Iterator[None]:
-    """Give a cure to an allocation that fails although the checks of size let it through."""
-    try:
-        yield
-    except InsufficientMemoryError:
-        raise
-    except MemoryError as error:
-        cause = f" ({error})" if str(error) else ""
-        raise MemoryError(
-            f"the fit ran out of memory{cause}; use fewer columns, targets or alphas at a time, "
-            "or pass the rows in batches"
-        ) from error
-
-
-@contextmanager
-def _numerics(data: Input) -> Iterator[None]:
-    """Apply the library's numerical settings, and say which input made the sums fail."""
-    with library_of(rows_of(data)).scope():
-        try:
-            yield
-        except OutOfRangeError:
-            explain_out_of_range(data if isinstance(data, Data) else None)
 
 
 def _delivered(record: R, data: Input) -> R:
@@ -347,37 +296,13 @@ def _result(data: Input, options: Options, alpha: Array, is_path: bool) -> Ridge
     problem = make_problem(data, options, alpha.shape[0] if is_path else None)
     try:
         if isinstance(data, Data) and data.members:
-            layout = _layout(data, problem, "svd", is_path)
+            layout = Layout.of(data, problem, "svd", is_path)
             model, layout = Patterns(data, options, problem).fit(alpha, layout)
         else:
             model, solver = fit_model(problem, alpha, not is_path)
-            layout = _layout(data, problem, solver, is_path)
+            layout = Layout.of(data, problem, solver, is_path)
     except OutOfRangeError:
         if isinstance(data, Data) and (cleaned := ignore_unused(data)) is not data:
             return _result(cleaned, options, alpha, is_path)
         raise
     return _delivered(RidgeResult(with_missing_residuals(model, data), layout), data)
-
-
-def _layout(data: Input, problem: Problem, solver: str, is_path: bool) -> Layout:
-    intercept, label = problem.intercept and not problem.absorbed, covariance_label(problem)
-    label = "scaled moments" if isinstance(data, Accumulator) and data.is_scaled else label
-    return Layout(data.header, is_path, intercept, solver, label, absorbed=problem.absorbed)
-
-
-def _warn_at_edge(grid: Array, chosen: Array) -> None:
-    library = library_of(grid)
-    if library.is_traced(chosen):
-        return
-    grid, chosen = library.to_host(grid), library.to_host(chosen)
-    for edge, side in ((grid.min(), "smallest"), (grid.max(), "largest")):
-        # Nothing lies beyond 0, and a single value is not a search.
-        count = int((chosen == edge).sum()) if edge > 0 and grid.min() < grid.max() else 0
-        if count:
-            whose = f" for {count} of {len(chosen)} targets" if len(chosen) > 1 else ""
-            warnings.warn(
-                f"the best alpha{whose} is {edge:g}, the {side} in alphas, at the edge of the "
-                "grid; extend the grid, or pass alphas=None to search the whole range",
-                GridEdgeWarning,
-                stacklevel=3,
-            )

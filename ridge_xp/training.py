@@ -7,16 +7,17 @@ from typing import Any
 
 from . import functions
 from ._backend import HostArray
-from .inputs.arguments.bounds import cv_with_bounds
 from .inputs.arguments.options import alpha_grid, check_choices, make_problem, per_target
 from .inputs.arguments.penalty import excludes_columns
 from .inputs.arguments.selection.bands import read_bands, read_n_candidates
 from .inputs.arguments.selection.batch_splits import read_batch_cv
+from .inputs.arguments.selection.default_cv import cv_with_bounds
 from .inputs.arguments.selection.scoring import read_loss
 from .inputs.arguments.selection.splits import read_keep_predictions
 from .inputs.formulas import Formula
 from .inputs.rows.classes import Classes
-from .inputs.rows.data import MODEL_OPTIONS, NoWeightError, Options
+from .inputs.rows.data import NoWeightError
+from .inputs.rows.options import MODEL_OPTIONS, Options
 from .inputs.streams.accumulator import Accumulator
 from .inputs.streams.batches import length
 from .inputs.streams.reading import NO_CV, refuse_second_pass

@@ -22,7 +22,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._backend import HostArray
-from ..inputs.rows.data import require_width
+from ..inputs.rows.new_rows import require_width
 from ..inputs.values.header import Header
 
 if TYPE_CHECKING:

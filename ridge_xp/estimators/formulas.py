@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 from ..inputs.arguments.options import choice
 from ..inputs.arguments.penalty import free_columns
 from ..inputs.formulas import Formula, Unseen, column_or, names_columns, read_formula
-from ..inputs.rows.data import ROW_OPTIONS
+from ..inputs.rows.options import ROW_OPTIONS
 from ..inputs.values.array_like import RowsLike
 from .linear import Linear
 from .options import LinearOptions

@@ -15,7 +15,7 @@ from ..inputs.rows.placement import Backend
 from ..inputs.values.array_like import ArrayLike, Numbers, RowsLike
 from ..inputs.values.arrays import is_dask
 from ..results.kernel import KernelResult, KernelScores
-from ..results.result import Kind
+from ..results.new_rows.predictions import Kind
 from .base import Estimator, RegressorMixin, declares_options
 from .kernel_training import fit_kernel, select_kernel
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sklearn.utils import check_random_state
 
 from .._backend import Array, library_of, track, tree_map
+from ..calls import fitting_call, warn_at_edge
 from ..core.factorization.factorization import Factorization
 from ..core.fitting.model import Problem
 from ..core.kernel_ridge import fitting
@@ -16,7 +17,6 @@ from ..core.kernel_ridge.landmarks import draw_landmarks
 from ..core.passes.limits import require_memory
 from ..core.selection.base import Criterion
 from ..core.selection.search import curves, search
-from ..functions import _fitting, _warn_at_edge
 from ..inputs.arguments.kernel import (
     WITH_GAMMA,
     exact_landmarks,
@@ -28,9 +28,10 @@ from ..inputs.arguments.options import alpha_grid, flag, make_problem, per_targe
 from ..inputs.arguments.selection.batch_splits import read_batch_cv
 from ..inputs.arguments.selection.scoring import read_loss, with_rows
 from ..inputs.arguments.selection.splits import read_cv
-from ..inputs.rows.data import Data, Options, require_finite_rows
+from ..inputs.rows.data import Data, require_finite_rows
 from ..inputs.rows.given import Given
 from ..inputs.rows.missing import require_one_pattern
+from ..inputs.rows.options import Options
 from ..inputs.rows.placement import place
 from ..inputs.streams.batches import is_stream
 from ..inputs.streams.reading import Input
@@ -98,7 +99,7 @@ def select_kernel(
         assert best is not None
         kernel, model, tried, losses = best
         if grid is not None:
-            _warn_at_edge(grid, model.alpha)
+            warn_at_edge(grid, model.alpha)
         scores = KernelScores(tried, losses, library.constant(lowest))
         return setup.result(KernelState(model, scores), kernel, separately)
 
@@ -137,7 +138,7 @@ def _reading(
     # Asking for leave-one-out plans a second pass, which drawing the landmarks always needs.
     cv = params.get("cv")
     cv = "loo" if cv is None or isinstance(cv, str) else cv
-    with _fitting(X, y, options, alpha, cv) as data:
+    with fitting_call(X, y, options, alpha, cv) as data:
         if isinstance(data, Data):
             require_one_pattern(data, "kernel fits")
             data = _placed(data, options, count, (alpha, params.get("alphas")))

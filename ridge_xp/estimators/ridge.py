@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import Array
 from ..functions import TrainingData
 from ..inputs.formulas import column_or
-from ..inputs.rows.data import ROW_OPTIONS
+from ..inputs.rows.options import ROW_OPTIONS
 from ..inputs.values.array_like import ArrayLike, LabelsLike, Numbers, RowsLike
 from ..inputs.values.arrays import copied
 from ..results.result import RidgeResult

@@ -13,7 +13,7 @@ from ..core.inference.methods.auto import MethodName
 from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
 from ..inputs.values.frames import index_of, require_same_index
 from ..results.comparison import ResultLike
-from ..results.result import Kind
+from ..results.new_rows.predictions import Kind
 from . import drawing
 from .horizontal import Horizontal, index_dates, read_against
 from .reading import host, per_row, read_level, read_result, read_rows

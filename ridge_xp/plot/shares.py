@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator
 from .._backend import HostArray, load
 from ..core.accuracy import safe_divisor
 from ..core.factorization.contributions import contributions
-from ..inputs.rows.data import require_finite_rows, require_targets
+from ..inputs.rows.data import require_finite_rows
+from ..inputs.rows.new_rows import require_targets
 from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
 from ..inputs.values.parts import Parts, PartsLike
 from ..results.comparison import ResultLike, result_of

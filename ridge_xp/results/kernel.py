@@ -18,24 +18,18 @@ from ..core.selection.scoring import row_agreement
 from ..core.structures.agreement import Agreement
 from ..core.structures.penalty import Penalty
 from ..inputs.arguments.options import choice, probability
-from ..inputs.rows.data import (
-    Data,
-    has_weight,
-    new_data,
-    per_row,
-    require_finite_rows,
-    require_targets,
-    require_weight,
-)
+from ..inputs.rows.data import Data, has_weight, require_finite_rows, require_weight
+from ..inputs.rows.matrices import per_row
 from ..inputs.rows.missing import require_one_pattern, unmasked, with_patterns, without_missing
+from ..inputs.rows.new_rows import new_data, require_targets
 from ..inputs.streams.batches import Batch, naming
 from ..inputs.streams.reading import partitions
 from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.arrays import is_dask, require_finite
 from ..inputs.values.header import Header
 from .new_rows.lazy import by_partition
+from .new_rows.predictions import Kind
 from .record import Record, moved, numeric
-from .result import Kind
 
 T = TypeVar("T")
 

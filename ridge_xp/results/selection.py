@@ -12,7 +12,7 @@ from ..core.selection.criteria import CRITERIA
 from ..core.selection.search import Search, curves
 from ..inputs.formulas import Formula
 from ..inputs.values.header import Header
-from .fitted import Layout
+from .layout import Layout
 from .record import Record, moved, numeric
 from .reports.report import MOST_ROWS, Section, Summary, gap_row, number, shown
 from .result import RidgeResult

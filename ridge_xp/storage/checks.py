@@ -24,8 +24,8 @@ from ..inputs.rows.classes import Classes
 from ..inputs.values.header import Header, Term
 from ..inputs.values.integers import Rounding
 from ..inputs.values.parts import Parts
-from ..results.fitted import Layout
 from ..results.kernel import KernelResult
+from ..results.layout import Layout
 from ..results.many import ManyFits
 from ..results.result import RidgeResult
 from ..results.selection import Selection

@@ -10,7 +10,7 @@ from ..inputs.formulas.expressions import compile_factor
 from ..inputs.formulas.syntax import quoted
 from ..inputs.formulas.terms import Terms
 from ..inputs.values.header import Term
-from ..results.fitted import Layout
+from ..results.layout import Layout
 from . import codec
 
 TYPES = {

@@ -24,7 +24,7 @@ from ..core.passes.centring import Centre
 from ..core.solvers import svd
 from ..core.structures.moments import FactoredMoments
 from ..core.structures.spectrum import Spectrum
-from ..inputs.rows.data import ROW_OPTIONS
+from ..inputs.rows.options import ROW_OPTIONS
 from ..results.kernel import KernelResult
 from ..results.many import ManyFits
 from ..results.moments import Moments

@@ -31,8 +31,8 @@ from ..inputs.formulas import Formula
 from ..inputs.rows.classes import Classes
 from ..inputs.values.header import Header, Term
 from ..inputs.values.parts import Parts
-from ..results.fitted import Layout
 from ..results.kernel import KernelLayout, KernelResult, KernelScores, KernelState
+from ..results.layout import Layout
 from ..results.many import Labels, ManyFits, ManyLayout
 from ..results.moments import MomentsLayout
 from ..results.result import RidgeResult

@@ -14,7 +14,8 @@ import numpy as np
 from ..._backend import HostArray
 from ...core.structures.moments import FactoredMoments
 from ...inputs.rows.classes import Classes, Labels, class_weights, read_labels
-from ...inputs.rows.data import Options, require_weight
+from ...inputs.rows.data import require_weight
+from ...inputs.rows.options import Options
 from ...inputs.streams.batches import Batch, Runner, Stream, is_stream, naming
 from ...inputs.streams.reading import partitions, require_alone
 from ...inputs.values.arrays import is_dask

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._backend import Array, HostArray, find_library, library_of, reporting
-from ...inputs.arguments.bounds import cv_with_bounds
+from ...inputs.arguments.selection.default_cv import cv_with_bounds
 from ...inputs.formulas import Formula, column_or
 from ...inputs.rows.classes import (
     Classes,
@@ -20,7 +20,8 @@ from ...inputs.rows.classes import (
     read_labels,
     require_weighted_classes,
 )
-from ...inputs.rows.data import MODEL_OPTIONS, Options, require_weight
+from ...inputs.rows.data import require_weight
+from ...inputs.rows.options import MODEL_OPTIONS, Options
 from ...inputs.streams.batches import Batch, Runner, Transformed, naming
 from ...inputs.streams.reading import holds_out
 from ...inputs.values.array_like import ArrayLike, BatchesLike, Numbers, RowsLike

@@ -11,8 +11,10 @@ from ...core.effects.dummies import Dummies
 from ...core.effects.levels import AbsorbedSet
 from ...core.fitting.absorbing import absorbing
 from ...core.fitting.model import Problem
-from ..rows.data import Data, Options, weights
+from ..rows.data import Data
+from ..rows.matrices import weights
 from ..rows.missing import require_one_pattern
+from ..rows.options import Options
 from ..values.labels import label_codes, split_columns
 
 MOST_SHOWN = 5

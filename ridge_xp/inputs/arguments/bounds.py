@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._backend import Array, HostArray, Library, library_of
 from ...core.structures.penalty import Bounds, Penalty
-from ..rows.data import Options
 from ..values.array_like import Numbers
 from ..values.arrays import as_array, parameter
 from ..values.header import Header
@@ -71,26 +70,6 @@ def read_bounds(value: Any, library: Library, p: int, header: Header) -> Bounds 
                 "C(column, contr.treatment(baseline)), whose columns may each have bounds"
             )
     return Bounds(library.constant(low), library.constant(high)) if bounded.any() else None
-
-
-def cv_with_bounds(cv: Any, options: Options, one_pass: bool) -> Any:
-    """`cv`, which under bounds must be folds. With `one_pass`, no row can be read again."""
-    if options.bounds is None:
-        return cv
-    if one_pass:
-        raise ValueError(
-            "with bounds or positive=True, alpha is chosen by folds, which moments, iterators and "
-            "partial_fit cannot give; pass the rows, or a function that returns a fresh iterator "
-            "of batches, or fit at one alpha"
-        )
-    if options.groups is not None:
-        return cv
-    if isinstance(cv, str):
-        raise ValueError(
-            f"cv={cv!r} is a formula for a fit that is linear in y, which one with bounds or "
-            "positive=True is not; leave cv out, or pass a number of folds or a splitter"
-        )
-    return 5 if cv is None else cv
 
 
 def _pair(value: Any, name: str) -> tuple[Any, Any]:

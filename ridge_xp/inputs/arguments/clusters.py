@@ -10,7 +10,8 @@ from ..._backend import NUMPY, Array, Indices, library_of
 from ...core.covariance.clusters import Ways
 from ...core.covariance.totals import Clusters, used_codes
 from ...core.passes.rows import Rows
-from ..rows.data import Data, Options
+from ..rows.data import Data
+from ..rows.options import Options
 from ..streams.label_counts import Cell, numbered
 from ..streams.reading import Input, Streamed, rows_of
 from ..streams.sources import BatchedRows

@@ -11,8 +11,9 @@ from ...core.covariance.jackknife import BlockJackknife, Jackknife
 from ...core.covariance.known import KnownCovariance
 from ...core.covariance.newey_west import DriscollKraay, NeweyWest
 from ...core.passes.rows import Rows
-from ..rows.data import Data, Options
+from ..rows.data import Data
 from ..rows.error_cov import read_error_cov
+from ..rows.options import Options
 from ..streams.reading import Input, Needs, Streamed, rows_of
 from .clusters import read_blocks, read_periods, read_ways
 

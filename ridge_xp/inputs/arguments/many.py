@@ -10,8 +10,11 @@ from ..._backend import Array, HostArray, Indices, Sparse, find_library, library
 from ...core.many.groups import Groups
 from ...core.many.solving import Settings
 from ...core.passes.rows import Rows
-from ..rows.data import Data, design, has_weight, require_weight, require_width, training_data
+from ..rows.data import Data, has_weight, require_weight
+from ..rows.matrices import design
 from ..rows.missing import Missing, complete_data, present_weights, unmasked
+from ..rows.new_rows import require_width
+from ..rows.training import training_data
 from ..values.arrays import (
     as_array,
     cure_for_missing,

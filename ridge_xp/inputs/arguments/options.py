@@ -8,8 +8,9 @@ import numpy as np
 from ..._backend import Array, Library, library_of
 from ...core.fitting.model import Problem, Solver
 from ...core.passes.limits import require_memory
-from ..rows.data import Data, Options
+from ..rows.data import Data
 from ..rows.missing import Missing
+from ..rows.options import Options
 from ..rows.placement import BACKENDS, Backend
 from ..streams.reading import Input, Needs, rows_of
 from ..values.array_like import ArrayLike, LabelsLike, Numbers

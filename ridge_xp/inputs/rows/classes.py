@@ -12,8 +12,8 @@ from ..values.arrays import as_array, float_type, is_sparse, parameter
 from ..values.frames import NO_TABLE, Table, read_table, require_same_index
 from ..values.labels import label_array, label_codes, missing_labels
 from ..values.tracing import to_library, tracing_library
-from .data import weights
 from .given import unwrapped
+from .matrices import weights
 from .missing import complete_data
 
 

@@ -7,7 +7,8 @@ from ...core.passes.blocks import map_rows
 from ...core.passes.rows import Rows
 from ..values.arrays import find_non_finite, require_finite
 from ..values.names import Axis, positions, row_labels
-from .data import Data, per_row
+from .data import Data
+from .matrices import per_row
 from .unused_rows import zero_unused
 
 

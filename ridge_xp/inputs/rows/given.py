@@ -7,7 +7,8 @@ import numpy as np
 from ..._backend import HostArray, Indices, Sparse, find_library, library_of, load
 from ..values.arrays import is_sparse
 from ..values.frames import Table, read_table
-from .data import Data, design
+from .data import Data
+from .matrices import design
 
 
 class Given(NamedTuple):

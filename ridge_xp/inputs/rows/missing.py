@@ -17,16 +17,10 @@ from ..values.frames import require_same_index
 from ..values.header import Header
 from ..values.labels import missing_labels
 from ..values.tracing import to_library, tracing_library
-from .data import (
-    LABEL_OPTIONS,
-    Data,
-    NoWeightError,
-    has_weight,
-    ignore_unused,
-    per_row,
-    training_data,
-    weights,
-)
+from .data import Data, NoWeightError, has_weight, ignore_unused
+from .matrices import per_row, weights
+from .options import LABEL_OPTIONS
+from .training import training_data
 from .unused_rows import able_to_hold_nan
 
 Missing: TypeAlias = Literal["raise", "drop"]

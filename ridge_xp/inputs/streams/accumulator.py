@@ -9,7 +9,8 @@ from ...core.moments.batches import Batches
 from ...core.moments.merging import MergeStack, decayed, merge_all, push, through_origin
 from ...core.moments.reduction import compact, promoted, reduce_rows
 from ...core.structures.moments import FactoredMoments, Reduction
-from ..rows.data import Data, explain_out_of_range, require_targets
+from ..rows.data import Data, explain_out_of_range
+from ..rows.new_rows import require_targets
 from ..values.arrays import differing_places, parameter
 from ..values.header import Header
 from ..values.integers import merge_roundings, require_harmless_rounding

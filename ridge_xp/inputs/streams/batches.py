@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from ..._backend import find_library, track
-from ..rows.data import BATCH_KEYS
+from ..rows.options import BATCH_KEYS
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from dask.array.rechunk import old_to_new
 from tqdm.dask import TqdmCallback
 
 from ..._backend import Array, Library, bar_options, find_library, library_of
-from ..rows.data import LABEL_OPTIONS
+from ..rows.options import LABEL_OPTIONS
 from ..values.arrays import is_dask
 from ..values.labels import by_row, label_array, label_columns
 from .batches import Batch, length, merge_present

@@ -10,16 +10,11 @@ import numpy as np
 from ..._backend import Library, load, require_extra, tree_map
 from ...core.passes.rows import Rows
 from ...core.selection.criteria import CRITERIA
-from ..rows.data import (
-    ROW_OPTIONS,
-    Data,
-    Options,
-    has_weight,
-    require_weight,
-    training_data,
-)
+from ..rows.data import Data, has_weight, require_weight
 from ..rows.missing import complete_data, require_complete_row, require_one_pattern
+from ..rows.options import ROW_OPTIONS, Options
 from ..rows.placement import place
+from ..rows.training import training_data
 from ..values.arrays import is_dask
 from ..values.frames import require_same_index
 from ..values.tracing import require_float_type, tracing_library

@@ -15,10 +15,11 @@ from ..._backend import Indices, Library
 from ...core.moments.batches import Batches
 from ...core.passes.rows import Part, Rows
 from ...core.structures.moments import Reduction
-from ..rows.data import Data, has_weight, require_weight, training_data
+from ..rows.data import Data, has_weight, require_weight
 from ..rows.error_cov import error_variances
 from ..rows.missing import complete_data, require_one_pattern
 from ..rows.placement import place
+from ..rows.training import training_data
 from ..values.frames import require_same_index
 from ..values.header import Header
 from .accumulator import Accumulator

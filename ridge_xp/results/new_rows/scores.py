@@ -18,16 +18,11 @@ from ...core.selection.scoring import (
 )
 from ...core.structures.agreement import Agreement
 from ...inputs.arguments.selection.scoring import Scorer, read_scoring, scorer_of, with_rows
-from ...inputs.rows.data import (
-    Data,
-    Options,
-    has_weight,
-    require_finite_rows,
-    require_targets,
-    require_weight,
-)
+from ...inputs.rows.data import Data, has_weight, require_finite_rows, require_weight
 from ...inputs.rows.given import Given
 from ...inputs.rows.missing import of_targets, present_weights
+from ...inputs.rows.new_rows import require_targets
+from ...inputs.rows.options import Options
 from ...inputs.streams.batches import Batch, Runner, Stream, is_stream, naming
 from ...inputs.streams.reading import partitions, require_alone
 from ...inputs.values.arrays import is_dask

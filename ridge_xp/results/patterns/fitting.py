@@ -20,9 +20,10 @@ from ...core.passes.limits import require_memory
 from ...core.passes.rows import Rows
 from ...core.structures.moments import Reduction
 from ...inputs.arguments.options import make_problem
-from ...inputs.rows.data import LABEL_OPTIONS, Data, Options
+from ...inputs.rows.data import Data
 from ...inputs.rows.missing import of_targets, present_weights
-from ..fitted import Layout, covariance_label, target_label
+from ...inputs.rows.options import LABEL_OPTIONS, Options
+from ..layout import Layout, covariance_label, target_label
 
 FEWEST_ROWS = 2
 """A target with fewer is not fitted, and all its answers are NaN."""

@@ -18,10 +18,10 @@ from ...core.selection.folds.rows import RowFolds
 from ...core.selection.scoring import without_scorer_gradient
 from ...core.selection.search import Search, require_room, scan
 from ...core.structures.moments import Reduction
-from ...inputs.rows.data import Options
 from ...inputs.rows.given import Given
+from ...inputs.rows.options import Options
 from ...inputs.values.frames import Table
-from ..fitted import Layout
+from ..layout import Layout
 from .fitting import Patterns
 
 CriterionOf: TypeAlias = Callable[[Given, Options, object], Criterion]

@@ -7,9 +7,7 @@ import numpy as np
 from ....core.fitting.model import Problem
 from ....core.selection.bands.search import CANDIDATES
 from ....core.selection.base import Criterion
-from ....core.selection.criteria import CriterionName
 from ....core.selection.folds.base import Refits
-from ....core.selection.scoring import Scoring
 from ...values.header import Header
 from ...values.parts import Parts, read_parts
 
@@ -24,13 +22,6 @@ def read_n_candidates(value: object, bands: object) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
         raise ValueError(f"n_candidates is {value!r}; pass a whole number from 1, or None")
     return int(value)
-
-
-def default_cv(
-    grouped: bool, scoring: Scoring, keep_predictions: object
-) -> CriterionName | int | None:
-    """REML, unless something calls for held-out rows. Groups have their own default folds."""
-    return None if grouped else 5 if scoring.kind != "mse" or keep_predictions is True else "reml"
 
 
 def read_bands(
