@@ -76,6 +76,8 @@ def _copy(model: Any, residuals: bool) -> Any:
     if isinstance(old, KernelResult):
         twin._training = _kernel_result(old)
     else:
+        if old.classes is not None:
+            old.classes.require_storable()
         outcome, moments = _copy(old.outcome, residuals), _copy(old.moments, residuals)
         twin._training = old.replaced(outcome=outcome, moments=moments)
     by_row = [name for name, x in model.get_params(deep=False).items() if _is_by_row(name, x)]

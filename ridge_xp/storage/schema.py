@@ -132,6 +132,7 @@ SCHEMA: dict[type, Entry] = {
         targets="targets: l k",
         weight="weight: l",
         root="root: l r",
+        prior_variance="prior_variance:",
         moments="moments",
     ),
     KernelScores: Entry(

@@ -1,5 +1,6 @@
 """What goes into a fit, and what comes out."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from ..._backend import Array, DType, Sparse, library_of, tree_map
@@ -55,6 +56,8 @@ class Problem(NamedTuple):
     within: Within | None = None
     """The projection off fixed effects that `rows` came from."""
     absorbed: tuple[AbsorbedSet, ...] = ()
+    decompose: Callable[[FactoredMoments], Spectrum] | None = None
+    """Gives the spectrum under a penalty that is not diagonal, as that of a kernel is not."""
 
     def reduce(self, dtype: DType) -> Reduction:
         """The moments of all rows, with products in `dtype` if the rows have yet to be read."""
@@ -87,7 +90,7 @@ class Problem(NamedTuple):
             gram_factor, norms, factor = tree_map(lambda x: xp.where(ok, x, 0.0), arrays)
             moments = moments._replace(gram_factor=gram_factor, norms=norms)
             penalty = penalty._replace(factor=factor)
-        return Prepared(moments, penalty, gram, ok)
+        return Prepared(moments, penalty, gram, ok, self.decompose and self.decompose(moments))
 
 
 def constrained(moments: FactoredMoments, penalty: Penalty) -> FactoredMoments:

@@ -150,6 +150,16 @@ def partitions(**collections: object) -> "Partitions":
     return Partitions(collections)
 
 
+def runner_of(X: Any, y: object, **rows: Any) -> Runner | None:
+    """What reads X, if it is a stream or a Dask collection. `rows` is the other per-row data."""
+    if is_dask(X) and y is not None:
+        return partitions(X=X, y=y, **rows)
+    if y is None and is_stream(X):
+        require_alone(y, Options(**rows), "batches", "put it in each batch, as a key of a dict")
+        return Stream([X] if isinstance(X, Mapping) else X)
+    return None
+
+
 def _batched(runner: Runner, options: Options, needs: Needs, cv: object) -> BatchedRows:
     again = _second_pass(options, needs, cv, runner.keys) is not None
     if not runner.repeatable:

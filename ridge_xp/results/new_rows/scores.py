@@ -1,6 +1,5 @@
 """Scores a result on new rows."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +21,8 @@ from ...inputs.rows.data import Data, has_weight, require_finite_rows, require_w
 from ...inputs.rows.given import Given
 from ...inputs.rows.missing import of_targets, present_weights
 from ...inputs.rows.new_rows import require_targets
-from ...inputs.rows.options import Options
-from ...inputs.streams.batches import Batch, Runner, Stream, is_stream, naming
-from ...inputs.streams.reading import partitions, require_alone
+from ...inputs.streams.batches import Batch, is_stream, naming
+from ...inputs.streams.reading import runner_of
 from ...inputs.values.arrays import is_dask
 from ...inputs.values.frames import Table
 from .lazy import refuse_effects
@@ -94,13 +92,8 @@ def _of_batches(
     what = "Dask rows" if is_dask(X) else "batches"
     if how.external is not None or (y is None and is_dask(X)):
         raise ValueError(f"scoring {what} needs y, and scoring 'mse', 'r2' or 'correlation'")
-    runner: Runner
-    if is_dask(X):
-        runner = partitions(X=X, y=y, sample_weight=sample_weight)
-    else:
-        options = Options(sample_weight=sample_weight)
-        require_alone(y, options, what, "put it in each batch, as a key of a dict")
-        runner = Stream([X] if isinstance(X, Mapping) else X)
+    runner = runner_of(X, y, sample_weight=sample_weight)
+    assert runner is not None
     return _score(how, require_weight(runner.reduce(partial(_of_batch, result), Agreement.merge)))
 
 
