@@ -288,6 +288,13 @@ def test_a_row_of_weight_zero_adds_no_class():
     assert_same(model.fit(batches), theirs, X)
 
 
+def test_labels_that_cannot_be_saved_are_named():
+    X, y, _ = sample(3)
+    model = rx.RidgeClassifier().fit(X, [datetime.date(2020, 1, 1 + day) for day in y])
+    with pytest.raises(TypeError, match=r"classes_ has the label datetime.date\(2020, 1, 1\)"):
+        reloaded(model)
+
+
 @pytest.mark.parametrize("kind", ["text", "categories", "small", "times", "mixed", "multilabel"])
 def test_saved_and_pickled_models_predict_and_go_on(kind):
     X, y, _ = sample(3)

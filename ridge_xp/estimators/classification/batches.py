@@ -4,7 +4,6 @@ A class that a batch lacks has the constant target −1 there, whose moments are
 can be read once, without knowing the classes in advance.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,9 +15,7 @@ from ...core.structures.moments import FactoredMoments
 from ...inputs.rows.classes import Classes, Labels, class_weights, read_labels
 from ...inputs.rows.data import require_weight
 from ...inputs.rows.options import Options
-from ...inputs.streams.batches import Batch, Runner, Stream, is_stream, naming
-from ...inputs.streams.reading import partitions, require_alone
-from ...inputs.values.arrays import is_dask
+from ...inputs.streams.batches import Batch, Runner, naming
 from ...results.moments import Moments
 from ...training import with_rows
 
@@ -28,16 +25,6 @@ class Seen(NamedTuple):
 
     classes: Classes
     moments: Moments
-
-
-def runner_of(X: Any, y: object, rows: dict[str, Any]) -> Runner | None:
-    """What reads X, if it is a stream or a Dask collection. `rows` is the other per-row data."""
-    if is_dask(X) and y is not None:
-        return partitions(X=X, y=y, **rows)
-    if y is None and is_stream(X):
-        require_alone(y, Options(**rows), "batches", "put it in each batch, as a key of a dict")
-        return Stream([X] if isinstance(X, Mapping) else X)
-    return None
 
 
 def seen_with(

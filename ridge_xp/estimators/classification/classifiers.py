@@ -23,7 +23,7 @@ from ...inputs.rows.classes import (
 from ...inputs.rows.data import require_weight
 from ...inputs.rows.options import MODEL_OPTIONS, Options
 from ...inputs.streams.batches import Batch, Runner, Transformed, naming
-from ...inputs.streams.reading import holds_out
+from ...inputs.streams.reading import holds_out, runner_of
 from ...inputs.values.array_like import ArrayLike, BatchesLike, Numbers, RowsLike
 from ...inputs.values.arrays import copied, find_non_finite, is_dask
 from ...inputs.values.labels import label_array
@@ -33,7 +33,7 @@ from ..base import ClassifierMixin, declares_options
 from ..formulas import TakesFormula
 from ..linear import PerRow, Selecting
 from ..options import ClassifierOptions, SelectionOptions, SolverHints
-from .batches import Seen, all_labels, encoded, runner_of, seen_with, seen_with_batches, widened
+from .batches import Seen, all_labels, encoded, seen_with, seen_with_batches, widened
 from .response import split_response
 from .selection import cv_by_labels, scoring_by_labels
 
@@ -69,10 +69,10 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
             raise ValueError(f"a classifier takes no {name}; drop it from row_data")
         if self.formula is not None:
             formula, X, y, rows = self._read(*split_response(self.formula, X, y), rows)
-        if (runner := runner_of(X, y, rows)) is None:
+        if (runner := runner_of(X, y, **rows)) is None:
             self._training = self._of_rows(X, y, rows, formula)
         elif is_dask(X) or (runner.repeatable and self._needs_labels_first(runner)):
-            self._training = self._of_batches(runner, runner_of(X, y, rows) or runner)
+            self._training = self._of_batches(runner, runner_of(X, y, **rows) or runner)
         else:
             training = self._extended(None, runner, self._options())
             assert training.classes is not None
@@ -133,7 +133,7 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
         seen = Seen(self._classes, self.moments_) if self.__sklearn_is_fitted__() else None
         if seen is None or not is_empty(X, y):
             rows = {"sample_weight": weight}
-            source = runner_of(X, y, rows) or {"X": X, "y": y, **rows}
+            source = runner_of(X, y, **rows) or {"X": X, "y": y, **rows}
             training = self._extended(seen, source, self._options_with(formula), classes)
             self._training = training.replaced(formula=formula)
         return self
@@ -215,7 +215,7 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
             X, y = split_response(formula.text, X, y, scoring=True)
             rows["sample_weight"] = weight = column_or(sample_weight, "sample_weight", X)
             X, y = formula.design(X, weight), formula.targets(X, y, weight, scoring=True)
-        if (runner := runner_of(X, y, rows)) is None:
+        if (runner := runner_of(X, y, **rows)) is None:
             sums = self._hits({"X": X, "y": y, **rows})
         else:
             sums = require_weight(runner.reduce(partial(_batch_hits, self), add))

@@ -58,6 +58,16 @@ class Classes(NamedTuple):
         known = self.labels.dtype.kind != "O" or self._kind() == "text"
         return self if known else Classes(np.arange(len(self.labels)))
 
+    def require_storable(self) -> None:
+        """A file holds arrays, and lists of whole numbers and text."""
+        odd = [label for label in self.labels if type(label) not in (int, str)]
+        if self.labels.dtype.kind == "O" and odd:
+            raise TypeError(
+                f"classes_ has the label {odd[0]!r:.60}, of type {type(odd[0]).__name__}, which "
+                "cannot be stored without pickle; use pickle, or fit with labels that are numbers, "
+                "text or NumPy dates"
+            )
+
     def codes(self, decision: Array) -> Array:
         """The position of each row's predicted class, or for multilabel data 0 and 1."""
         library = library_of(decision)
