@@ -12,7 +12,7 @@ from ..inputs.arguments.selection.scoring import ScoringLike
 from ..inputs.arguments.selection.splits import CVLike
 from ..inputs.rows.missing import Missing
 from ..inputs.rows.placement import Backend
-from ..inputs.values.array_like import ArrayLike, Numbers, RowsLike
+from ..inputs.values.array_like import ArrayLike, BatchesLike, Numbers, RowsLike
 from ..inputs.values.arrays import is_dask
 from ..results.kernel import KernelResult, KernelScores
 from ..results.new_rows.predictions import Kind
@@ -67,9 +67,12 @@ class _KernelRegressor(RegressorMixin, Estimator[KernelResult]):
         return self._trained.predict_interval(X, level, kind, diagonal, sample_weight=sample_weight)
 
     def score(
-        self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | float | None = None
+        self,
+        X: RowsLike | BatchesLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | float | None = None,
     ) -> float:
-        """R², averaged over targets."""
+        """R², averaged over targets. Without y, X holds batches."""
         self._require_width(X)
         scores = self._trained.r_squared(X, y, sample_weight)
         return float(self._trained._library.to_host(scores).mean())

@@ -23,9 +23,9 @@ from ..inputs.rows.matrices import per_row
 from ..inputs.rows.missing import require_one_pattern, unmasked, with_patterns, without_missing
 from ..inputs.rows.new_rows import new_data, require_targets
 from ..inputs.streams.batches import Batch, naming
-from ..inputs.streams.reading import partitions
+from ..inputs.streams.reading import runner_of
 from ..inputs.values.array_like import ArrayLike, RowsLike
-from ..inputs.values.arrays import is_dask, require_finite
+from ..inputs.values.arrays import require_finite
 from ..inputs.values.header import Header
 from .new_rows.lazy import by_partition
 from .new_rows.predictions import Kind
@@ -187,11 +187,10 @@ class KernelResult(Record):
     @numeric
     def r_squared(self, X: object, y: object, sample_weight: object) -> Array:
         """(1, k), on new rows."""
-        if y is None:
-            raise ValueError("score needs y; pass the targets of these rows")
-        if is_dask(X):
-            parts = partitions(X=X, y=y, sample_weight=sample_weight)
-            sums = parts.reduce(partial(_batch_agreement, self), Agreement.merge)
+        if (runner := runner_of(X, y, sample_weight=sample_weight)) is not None:
+            sums = runner.reduce(partial(_batch_agreement, self), Agreement.merge)
+        elif y is None:
+            raise ValueError("score needs y; pass the targets of these rows, or batches of both")
         else:
             sums = self._agreement(X, y, sample_weight)
         return require_weight(sums).r_squared()
@@ -207,7 +206,7 @@ class KernelResult(Record):
 
 def _batch_agreement(result: KernelResult, batch: Batch) -> Agreement | None:
     with naming(batch):
-        return result._agreement(**batch.parts)
+        return result._agreement(*map(batch.parts.get, ("X", "y", "sample_weight")))
 
 
 def _columns(result: KernelResult) -> Columns:

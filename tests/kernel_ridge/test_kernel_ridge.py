@@ -255,6 +255,28 @@ def test_intervals_cover_near_the_data_and_far_from_it(m):
         assert 0.925 < covered[20:].mean() < 0.98
 
 
+@pytest.mark.parametrize(
+    ("options", "noise"),
+    [
+        ({"gamma": 0.4, "n_components": 40}, 0.0),
+        ({"gamma": 0.4, "n_components": 40}, 0.1),
+        ({"gamma": 0.04, "n_components": 30}, 0.0),
+        ({"gamma": 400, "n_components": 30}, 0.3),
+        ({"kernel": "polynomial", "degree": 6, "n_components": 15}, 0.0),
+    ],
+)
+def test_nystrom_means_cover_where_the_landmarks_leave_signal_out(options, noise):
+    rng = np.random.default_rng(2)
+    X, w = rng.normal(size=(2200, 2)), rng.uniform(20, 50, 2000)
+    f = np.sin(X @ rng.normal(size=(2, 30))) * X[:, :1]
+    Y = f[:2000] + noise * rng.normal(size=(2000, 30))
+    model = rx.KernelRidge(**options).fit(X[:2000], Y, w)
+    low, high = np.moveaxis(model.predict_interval(X[2000:], kind="mean"), 2, 0)
+    assert np.mean((low <= f[2000:]) & (f[2000:] <= high)) > 0.93
+    model.fit(batches(X[:2000], Y, w, 700))
+    close(model.predict_interval(X[2000:], kind="mean")[..., 0], low, 1e-4)
+
+
 def batches(X, Y, w, size):
     parts = [slice(start, start + size) for start in range(0, len(X), size)]
     return [{"X": X[own], "y": Y[own], "sample_weight": w[own]} for own in parts]
@@ -271,6 +293,7 @@ def test_batches_give_the_fit_in_memory(cv, gamma):
         model.fit(batches(X, Y, w, size))
         close(model.landmarks_, whole.landmarks_, 0)
         close(model.cv_scores_, whole.cv_scores_, 1e-7)
+        assert model.score(iter(batches(X, Y, w, size))) == pytest.approx(model.score(X, Y, w))
         close(model.predict_interval(new), whole.predict_interval(new), 1e-6)
 
 

@@ -31,6 +31,11 @@ class Kernel(NamedTuple):
     function: KernelFunction | None = None
 
     @property
+    def is_stationary(self) -> bool:
+        """Whether it is a function of `x − z`. Those here have `k(x, x) = 1`."""
+        return self.name in ("rbf", "laplacian", "matern")
+
+    @property
     def is_given(self) -> bool:
         """Whether its values are the caller's, and so may be indefinite beyond our own rounding."""
         return self.name in ("precomputed", "function")

@@ -10,20 +10,21 @@ from ..._backend import Array, library_of, tree_map
 from ..accuracy import eigenvalues_exceed, smallest_trusted
 from ..factorization.factorization import Factorization
 from ..factorization.points import intercepts
-from ..fitting.model import Prepared, Problem
+from ..fitting.model import Problem
 from ..moments.reduction import keep_rows
 from ..passes import limits
+from ..passes.blocks import sum_rows
 from ..passes.centring import root_weights
 from ..passes.rows import Rows
 from ..selection.base import Criterion
 from ..selection.folds.rows import RowFolds
-from ..structures.moments import FactoredMoments, Reduction
+from ..structures.moments import FactoredMoments
 from ..structures.penalty import Penalty
 from ..structures.spectrum import Spectrum
 from . import spectra
 from .columns import Columns
 from .folds import ExactFolds
-from .landmarks import MappedBatches, with_columns
+from .landmarks import mapped, with_columns, with_diagonal
 
 CHOLESKY, DECOMPOSITION, FOLDS = 6, 8, 12
 """The peak memory of an exact fit, in matrices of the size of K."""
@@ -48,6 +49,8 @@ class KernelModel(NamedTuple):
     """(m, r), for Nyström: the features are the kernel columns times this"""
     moments: FactoredMoments | None = None
     """Of those features."""
+    prior_variance: Array | None = None
+    """For Nyström: the weighted mean of `k(x, x)` over the training rows."""
 
     def factorize(self, columns: Columns) -> Factorization:
         """That of the features, or in an exact fit of the kernel columns."""
@@ -70,16 +73,6 @@ def require_exact_size(n: int, like: object, matrices: int) -> None:
         )
 
 
-class _KernelProblem(Problem):
-    """A problem whose penalty is not diagonal, so that it supplies the spectrum itself."""
-
-    decompose: Callable[[FactoredMoments], Spectrum]
-
-    def prepare(self, reduction: Reduction, keep_sparse: bool = False) -> Prepared:
-        spectrum = self.decompose(reduction.moments)
-        return Prepared(reduction.moments, self.penalty, None, None, spectrum)
-
-
 class Design(ABC):
     """The training rows as kernel columns. It is made from the problem on the rows themselves."""
 
@@ -87,8 +80,7 @@ class Design(ABC):
         self, problem: Problem, columns: Columns, decompose: Callable[[FactoredMoments], Spectrum]
     ) -> None:
         self.columns = columns
-        self.problem = _KernelProblem(*problem._replace(dtype=problem.rows.library.max_float))
-        self.problem.decompose = decompose
+        self.problem = problem._replace(dtype=problem.rows.library.max_float, decompose=decompose)
 
     def fit(self, alpha: Array) -> KernelModel:
         """At (1, 1 or k) alphas."""
@@ -159,13 +151,10 @@ class Exact(Design):
 
 class Nystrom(Design):
     def __init__(self, problem: Problem, columns: Columns) -> None:
+        self.source = problem.rows
         self.root, self.by_row = spectra.Whitening.of(columns.matrix())
         before, after = (self.root, None) if self.by_row else (None, self.root)
-        transform, source = partial(with_columns, columns, before), problem.rows
-        if isinstance(source, Rows):
-            source = transform(source)
-        else:
-            source = MappedBatches(source, transform, self.root.shape[1])
+        source = mapped(problem.rows, partial(with_columns, columns, before), self.root.shape[1])
         decompose = partial(spectra.nystrom_spectrum, root=after)
         super().__init__(problem._replace(rows=source), columns, decompose)
 
@@ -176,5 +165,18 @@ class Nystrom(Design):
             coef = coef @ self.root.T
         else:
             moments = spectra.as_features(moments, self.root)
-        landmarks = self.columns.landmarks
-        return KernelModel(landmarks, coef, level, alpha[0, :], root=self.root, moments=moments)
+        model = KernelModel(self.columns.landmarks, coef, level, alpha[0, :])
+        variance = self._prior_variance(moments.weight)
+        return model._replace(root=self.root, moments=moments, prior_variance=variance)
+
+    def _prior_variance(self, total_weight: Array) -> Array:
+        if self.columns.kernel.is_stationary:
+            return self.source.library.zeros() + 1
+        # The lazy column keeps the kernel's own work out of any compiled pass.
+        transform = partial(with_diagonal, self.columns)
+        return sum_rows(_weighted_sum, mapped(self.source, transform, 1)) / total_weight
+
+
+def _weighted_sum(block: Rows) -> Array:
+    one = root_weights(block, block.library.max_float)
+    return block.library.xp.sum(one**2 * block.X)

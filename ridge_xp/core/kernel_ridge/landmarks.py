@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from ..._backend import Array, HostArray, library_of, load
+from ..._backend import Array, HostArray, Mapped, library_of, load
 from ..moments.batches import Batches
 from ..moments.merging import MergeStack, merge_all, push
 from ..moments.reduction import compact, reduce_rows
@@ -54,6 +54,20 @@ def with_columns(columns: Columns, root: Array | None, rows: Rows) -> Rows:
     """The rows with their lazy kernel columns, times `root` if given, in place of X."""
     # Fewer rows at a time would not pay for adding their Gram matrix to the total.
     return rows._replace(X=columns.lazily(rows.X, root, 2 * columns.landmarks.shape[0]))
+
+
+def with_diagonal(columns: Columns, rows: Rows) -> Rows:
+    """The rows with the one lazy column `k(x, x)` in place of X."""
+    step = rows.library.block_rows(rows.n_features)
+    lazy = Mapped(lambda X: columns.diagonal(X)[:, None], rows.X, 1, rows.library, step)
+    return rows._replace(X=cast(Array, lazy))
+
+
+def mapped(source: Rows | Batches, transform: Callable[[Rows], Rows], width: int) -> Rows | Batches:
+    """The source with a `transform` of its rows to `width` columns."""
+    if isinstance(source, Rows):
+        return transform(source)
+    return MappedBatches(source, transform, width)
 
 
 class MappedBatches(Batches):

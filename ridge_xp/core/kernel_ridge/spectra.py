@@ -29,7 +29,7 @@ def exact_spectrum(moments: FactoredMoments, weight: Array | None) -> Spectrum:
     xp, n = library.xp, R.shape[0]
     w = library.zeros(n) + 1 if weight is None else library.promote(weight)
     root = xp.sqrt(w)
-    size = safe_divisor(xp.sqrt(w @ _column_squares(moments)))
+    size = safe_divisor(xp.sqrt(w @ column_squares(moments)))
     # The intercept and the rows of weight 0 get an eigenvalue of −2 size, apart from all others.
     matrix = R - (moments.intercept * (R @ w + 2 * size * root) / moments.weight)[:, None]
     matrix *= root
@@ -56,7 +56,7 @@ def rounding_error(size: Array) -> Array:
     return 4 * library_of(size).eps(size.dtype) * size
 
 
-def _column_squares(moments: FactoredMoments) -> Array:
+def column_squares(moments: FactoredMoments) -> Array:
     """(p,): the weighted sum of squares of each column about zero."""
     return moments.norms**2 + moments.weight * moments.centre.mean**2
 
@@ -119,7 +119,7 @@ def nystrom_spectrum(moments: FactoredMoments, root: Array | None) -> Spectrum:
     library = library_of(moments)
     features = moments if root is None else as_features(moments, root)
     xp, R = library.xp, features.gram_factor
-    squares = xp.sum(_column_squares(features))
+    squares = xp.sum(column_squares(features))
     left, values, trusted = from_kernel(R @ R.T, moments.rank, library.eps(R.dtype) * squares)
     if trusted:
         span = (left * xp.sqrt(pseudo_reciprocal(values))).T @ R
