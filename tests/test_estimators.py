@@ -11,6 +11,7 @@ from threading import Barrier, BrokenBarrierError
 import numpy as np
 import pytest
 from samples import basic
+from scipy import sparse
 from sklearn import config_context, linear_model
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score, cross_validate
@@ -163,6 +164,34 @@ def test_best_score_and_cv_results_match_scikit_learn(xp, name, options):
     for add in (ours.fit, ours.partial_fit):
         with pytest.raises(ValueError, match="store_cv_results needs the rows in memory"):
             add([(X, y)])
+
+
+@pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
+@pytest.mark.parametrize("case", ["wide", "absorb", "gaps", "robust", "sparse"])
+def test_cv_results_are_the_held_out_predictions_at_each_alpha(case):
+    X, y = basic()
+    Y, rows = np.c_[y, X[:, 0] ** 2, X[:, 1]], {"sample_weight": np.arange(100.0) % 7}
+    options = {"standardize": True, "prior_mean": 0.5}
+    if case == "wide":
+        X = np.random.default_rng(0).normal(size=(100, 130))
+    elif case == "absorb":
+        rows["absorb"] = np.arange(100) % 9
+    elif case == "gaps":
+        Y[:9, 0], Y[:, 2], X[20, 1], options["missing"] = np.nan, np.nan, np.nan, "drop"
+    elif case == "robust":
+        rows["clusters"], options["cov_type"] = np.arange(100) % 9, "cluster"
+    else:
+        X = sparse.csr_array(X * (X > 0))
+    alphas = [30, 0, 0.5]
+    each = [rx.select(X, Y, [a], keep_predictions=True, **rows, **options) for a in alphas]
+    expected = np.stack([found.predictions for found in each], axis=2)
+    model = rx.RidgeCV(alphas, store_cv_results=True, scoring="r2", **options)
+    np.testing.assert_allclose(model.fit(X, Y, **rows).cv_results_, expected, atol=1e-9)
+    errors = rows["sample_weight"][:, None, None] * (Y[..., None] - expected) ** 2
+    found = model.set_params(scoring=None).fit(X, Y, **rows).cv_results_
+    np.testing.assert_allclose(found, errors, atol=1e-8)
+    with pytest.raises(ValueError, match="groups, bounds and positive call for folds"):
+        model.fit(X, Y, groups=np.arange(100) % 5)
 
 
 def test_cross_validation_splits_two_way_clusters_in_one_array():

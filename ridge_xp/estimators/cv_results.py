@@ -4,12 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from .. import functions
-from .._backend import HostArray
+from .._backend import Array, HostArray
+from ..calls import fitting_call
+from ..core.fitting.model import Problem
+from ..core.passes.limits import require_memory
+from ..core.selection.absorbed import for_effects
+from ..core.selection.leave_one_out import LeaveOneOut
+from ..core.selection.scoring import Scoring, targets_only
+from ..inputs.arguments.options import alpha_grid, make_problem
+from ..inputs.rows.data import Data
 from ..inputs.rows.given import on_host
-from ..inputs.values.arrays import as_array, is_dask
-from ..inputs.values.frames import read_table
-from ..results.selection import Selection
+from ..inputs.rows.options import Options
+from ..inputs.values.arrays import is_dask
+from ..results.patterns.fitting import Patterns
 
 NEEDS_ROWS = (
     "store_cv_results needs the rows in memory, all at once, and no bands; drop it, and read the "
@@ -18,34 +25,45 @@ NEEDS_ROWS = (
 
 
 def require_leave_one_out(X: object, y: object, keywords: dict[str, Any]) -> None:
-    cv = keywords["cv"]
+    cv, cure = keywords["cv"], "pass keep_predictions=True for those at the chosen alpha"
     if not (cv is None or (isinstance(cv, str) and cv == "loo")):
-        raise ValueError(
-            "cv!=None and store_cv_results=True are incompatible; drop cv, or pass "
-            "keep_predictions=True for the held-out predictions at the chosen alpha"
-        )
+        raise ValueError(f"cv!=None and store_cv_results=True are incompatible; drop cv, or {cure}")
     if y is None or is_dask(X) or keywords.get("bands") is not None:
         raise ValueError(NEEDS_ROWS)
+    if keywords.get("groups") is not None or keywords["bounds"] is not None:
+        raise ValueError(
+            "store_cv_results keeps leave-one-out predictions, but groups, bounds and positive "
+            f"call for folds; drop it, and {cure}"
+        )
 
 
-def cv_results(X: Any, y: Any, keywords: dict[str, Any], selection: Selection) -> HostArray:
-    """(rows, targets, alphas), for the arguments that gave `selection`."""
-    # The covariance has no part in the predictions.
-    unused = {"alphas", "scoring", "cov_type", "max_lag", "clusters", "time", "error_cov"}
-    own: dict[str, Any] = {name: x for name, x in keywords.items() if name not in unused}
-    own["keep_predictions"] = True
-    each = [
-        functions.select(X, y, [alpha], **own).predictions for alpha in on_host(selection.alphas)
-    ]
-    predicted = np.stack([*map(on_host, each)], axis=-1)
-    if keywords["scoring"] is not None:
-        return predicted
-    errors: HostArray = (_on_host(y, "y", predicted.dtype)[..., None] - predicted) ** 2
-    weight = keywords.get("sample_weight")
-    if weight is not None:
-        errors = (errors.T * _on_host(weight, "sample_weight", errors.dtype)).T
-    return errors
+def cv_results(X: object, y: object, keywords: dict[str, Any], alphas: Array) -> HostArray:
+    """(rows, targets, alphas), for these arguments of `select`, from one more factorisation."""
+    options = Options(**{name: keywords[name] for name in Options._fields if name in keywords})
+    with fitting_call(X, y, options, alphas, "loo") as data:
+        assert isinstance(data, Data)
+        rows, library = data.rows, data.rows.library
+        problem, grid = make_problem(data, options), alpha_grid(alphas, library)
+        shape = rows.size, rows.n_targets, grid.shape[0]
+        what = f"store_cv_results, with {shape[2]:,} alphas,"
+        require_memory(4 * int(np.prod(shape)), rows, what, "drop it, or use fewer alphas")
+        values = np.full(shape, np.nan)
+        if not data.members:
+            values[:] = _held_out(problem, grid)
+        else:
+            patterns = Patterns(data, options, problem)
+            for i, targets in enumerate(data.members):
+                if (group := patterns.group(i)).has_enough:
+                    values[:, list(targets), :] = _held_out(group.problem, grid)
+        if keywords["scoring"] is None:
+            own = targets_only(rows)
+            weight = 1 if own.weight is None else on_host(own.weight)[:, None, None]
+            values = weight * (on_host(own.response)[..., None] - values) ** 2
+        return values.astype(np.float32 if data.header.single_precision else float, copy=False)
 
 
-def _on_host(value: object, name: str, dtype: np.dtype[Any]) -> HostArray:
-    return np.asarray(on_host(as_array(read_table(value, name).values, name)), dtype)
+def _held_out(problem: Problem, grid: Array) -> HostArray:
+    """(rows, targets, alphas): the leave-one-out predictions."""
+    factorization = problem.prepare(problem.reduce(problem.rows.library.max_float)).factorize()
+    criterion = for_effects(LeaveOneOut(Scoring("mse")), problem)
+    return on_host(criterion.predictions(problem, factorization, grid)).swapaxes(1, 2)

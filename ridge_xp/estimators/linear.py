@@ -124,11 +124,9 @@ class Selecting(Linear):
         if not flag(self.store_cv_results, "store_cv_results"):
             return super()._train(X, y, keywords, formula)
         require_leave_one_out(X, y, keywords)
-        selection = super()._train(X, y, keywords).solved()
-        assert isinstance(selection, Selection)
-        return Training(
-            selection, formula=formula, cv_results=cv_results(X, y, keywords, selection)
-        )
+        training = super()._train(X, y, keywords, formula)
+        assert isinstance(training.outcome, Selection)
+        return training.replaced(cv_results=cv_results(X, y, keywords, training.outcome.alphas))
 
     def _require_no_results_by_row(self) -> None:
         if self.store_cv_results:
