@@ -288,6 +288,19 @@ def test_a_row_of_weight_zero_adds_no_class():
     assert_same(model.fit(batches), theirs, X)
 
 
+def test_an_empty_batch_adds_nothing_but_takes_the_new_options():
+    X, y, _ = sample()
+    model = rx.RidgeClassifier().fit(X, y).set_params(alpha=50).partial_fit(X[:0], y[:0])
+    assert_same(model, linear_model.RidgeClassifier(50).fit(X, y), X)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr"])
+def test_a_score_of_probabilities_is_refused(scoring, cv):
+    with pytest.raises(ValueError, match=f"{scoring}', which needs probabilities"):
+        rx.RidgeClassifierCV(scoring=scoring, cv=cv).fit(*sample()[:2])
+
+
 def test_labels_that_cannot_be_saved_are_named():
     X, y, _ = sample(3)
     model = rx.RidgeClassifier().fit(X, [datetime.date(2020, 1, 1 + day) for day in y])

@@ -13,9 +13,10 @@ from ..inputs.rows.options import ROW_OPTIONS
 from ..inputs.values.array_like import ArrayLike, LabelsLike, Numbers, RowsLike
 from ..inputs.values.arrays import copied
 from ..results.result import RidgeResult
-from ..training import Training, extended
+from ..training import Training
 from .base import RegressorMixin, declares_options, forwarded
 from .formulas import TakesFormula
+from .incremental import extended
 from .linear import PerRow, Selecting, result_value
 from .options import RegressorOptions, SelectionOptions, SolverHints
 

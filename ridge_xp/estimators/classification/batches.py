@@ -12,12 +12,13 @@ import numpy as np
 
 from ..._backend import HostArray
 from ...core.structures.moments import FactoredMoments
-from ...inputs.rows.classes import Classes, Labels, class_weights, read_labels
+from ...inputs.rows.classes import Classes, Labels, read_labels
 from ...inputs.rows.data import require_weight
 from ...inputs.rows.options import Options
 from ...inputs.streams.batches import Batch, Runner, naming
 from ...results.moments import Moments
-from ...training import with_rows
+from ..incremental import add_rows, is_empty
+from .weights import class_weights
 
 
 class Seen(NamedTuple):
@@ -32,13 +33,15 @@ def seen_with(
 ) -> Seen | None:
     """`seen` with the X, y and sample_weight in `parts`. It stays None until a row has weight."""
     X, known = parts["X"], seen.classes if seen else None
+    if seen and is_empty(X, parts["y"]):
+        return seen
     labels, place = read_labels(parts, known, options.missing)
     if not labels.used.any():
         return seen
     labels = labels.among(labels.classes if known is None else known.union(labels.classes))
     y, weight = labels.encoded(place, class_weights(class_weight, labels))
     earlier = None if seen is None else widened(seen, labels.classes).moments
-    return Seen(labels.classes, with_rows(earlier, X, y, weight, options))
+    return Seen(labels.classes, add_rows(earlier, X, y, weight, options))
 
 
 def seen_with_batches(

@@ -11,15 +11,7 @@ import numpy as np
 from ..._backend import Array, HostArray, find_library, library_of, reporting
 from ...inputs.arguments.selection.default_cv import cv_with_bounds
 from ...inputs.formulas import Formula, column_or
-from ...inputs.rows.classes import (
-    Classes,
-    Labels,
-    class_weights,
-    is_balanced,
-    missing_marks,
-    read_labels,
-    require_weighted_classes,
-)
+from ...inputs.rows.classes import Classes, Labels, missing_marks, read_labels
 from ...inputs.rows.data import require_weight
 from ...inputs.rows.options import MODEL_OPTIONS, Options
 from ...inputs.streams.batches import Batch, Runner, Transformed, naming
@@ -28,14 +20,16 @@ from ...inputs.values.array_like import ArrayLike, BatchesLike, Numbers, RowsLik
 from ...inputs.values.arrays import copied, find_non_finite, is_dask
 from ...inputs.values.labels import label_array
 from ...results.result import RidgeResult
-from ...training import Training, deferred, is_empty, moment_options
+from ...training import Training
 from ..base import ClassifierMixin, declares_options
 from ..formulas import TakesFormula
+from ..incremental import deferred, moment_options
 from ..linear import PerRow, Selecting
 from ..options import ClassifierOptions, SelectionOptions, SolverHints
 from .batches import Seen, all_labels, encoded, seen_with, seen_with_batches, widened
 from .response import split_response
 from .selection import cv_by_labels, scoring_by_labels
+from .weights import class_weights, is_balanced, require_weighted_classes
 
 PLAIN_KEYS = {"X", "y", "sample_weight"}
 
@@ -131,11 +125,10 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
             X, y = split_response(self.formula, X, y)
         formula, X, y, weight = self._next_rows(X, y, sample_weight)
         seen = Seen(self._classes, self.moments_) if self.__sklearn_is_fitted__() else None
-        if seen is None or not is_empty(X, y):
-            rows = {"sample_weight": weight}
-            source = runner_of(X, y, **rows) or {"X": X, "y": y, **rows}
-            training = self._extended(seen, source, self._options_with(formula), classes)
-            self._training = training.replaced(formula=formula)
+        rows = {"sample_weight": weight}
+        source = runner_of(X, y, **rows) or {"X": X, "y": y, **rows}
+        training = self._extended(seen, source, self._options_with(formula), classes)
+        self._training = training.replaced(formula=formula)
         return self
 
     def _extended(

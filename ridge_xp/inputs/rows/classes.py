@@ -1,4 +1,4 @@
-"""Class labels as targets of −1 and 1, the weights of classes, and decisions back as labels."""
+"""Class labels as targets of −1 and 1, and decisions back as labels."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backend import NUMPY, Array, HostArray, Indices, Library, find_library, library_of
-from ..values.arrays import as_array, float_type, is_sparse, parameter
+from ..values.arrays import as_array, float_type, is_sparse
 from ..values.frames import NO_TABLE, Table, read_table, require_same_index
 from ..values.labels import label_array, label_codes, missing_labels
 from ..values.tracing import to_library, tracing_library
@@ -130,7 +130,7 @@ class Labels(NamedTuple):
         return cls(classes, codes, np.concatenate([part.used for part in parts]))
 
     def encoded(self, place: Place, by_class: HostArray | None) -> tuple[Any, Array | None]:
-        """The targets and the weights of the rows, given the result of `class_weights`.
+        """The targets and the weights of the rows, given the weight of each class.
 
         A target takes one byte, which also leaves the float type of the fit to X.
         """
@@ -259,42 +259,3 @@ def _indicators(values: object, used: HostArray) -> HostArray:
             "its class, but it holds other values; pass one label a row, or fit each column apart"
         )
     return np.asarray(member)
-
-
-def is_balanced(class_weight: object) -> bool:
-    return isinstance(class_weight, str) and class_weight == "balanced"
-
-
-def class_weights(class_weight: Any, labels: Labels) -> HostArray | None:
-    """(classes,), or for multilabel data (classes, 2): the weights of absence and of presence.
-
-    A balanced weight is `n / (classes × rows of the class)`.
-    """
-    if class_weight is None:
-        return None
-    classes, codes = labels.classes, labels.codes[labels.used]
-    if is_balanced(class_weight):
-        if classes.multilabel:
-            counts = np.stack([np.sum(~codes, axis=0), np.sum(codes, axis=0)], axis=1)
-        else:
-            counts = np.bincount(codes, minlength=len(classes.labels))
-        present = np.count_nonzero(counts, axis=-1, keepdims=True)
-        return np.asarray(len(codes) / np.maximum(present * counts, 1))
-    if not hasattr(class_weight, "keys") or classes.multilabel:
-        raise ValueError(
-            f"class_weight is {class_weight!r:.60}; pass 'balanced' or, with one label a row, a "
-            "dict from label to weight"
-        )
-    given = dict(class_weight)
-    return np.asarray(parameter([given.get(x, 1.0) for x in classes.labels], "class_weight", NUMPY))
-
-
-def require_weighted_classes(class_weight: Any, classes: Classes) -> None:
-    """A key that names no class, beside a class that has no key, is taken for a slip."""
-    if hasattr(class_weight, "keys"):
-        keys, labels = set(dict(class_weight)), set(classes.labels)
-        if keys - labels and labels - keys:
-            raise ValueError(
-                f"class_weight has the key {next(iter(keys - labels))!r}, which is not among the "
-                f"classes {classes.labels[:10].tolist()}; use the labels as they are in y"
-            )
