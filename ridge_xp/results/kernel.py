@@ -11,6 +11,7 @@ from ..core.inference.estimates import Estimate
 from ..core.kernel_ridge.columns import Columns, Kernel
 from ..core.kernel_ridge.fitting import KernelModel
 from ..core.kernel_ridge.intervals import KernelPosterior
+from ..core.kernel_ridge.search import KernelScores
 from ..core.moments.reduction import as_own_moments
 from ..core.passes.centring import Centre
 from ..core.passes.rows import Rows
@@ -32,17 +33,6 @@ from .new_rows.predictions import Kind
 from .record import Record, moved, numeric
 
 T = TypeVar("T")
-
-
-class KernelScores(NamedTuple):
-    """What a search tried. Lower is better."""
-
-    alphas: Array
-    """(a,), at the chosen gamma"""
-    losses: Array
-    """(a, k): the mean over folds, at the chosen gamma"""
-    by_gamma: Array
-    """(gammas,): the best mean over targets"""
 
 
 class KernelState(NamedTuple):

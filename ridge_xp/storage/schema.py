@@ -19,6 +19,7 @@ from ..core.factorization.likelihood import BandPenalties
 from ..core.fitting.model import Model
 from ..core.kernel_ridge.columns import Kernel
 from ..core.kernel_ridge.fitting import KernelModel
+from ..core.kernel_ridge.search import KernelScores
 from ..core.many.errors import Errors
 from ..core.many.fits import Fits
 from ..core.many.solving import Flags, Solution
@@ -31,7 +32,7 @@ from ..inputs.formulas import Formula
 from ..inputs.rows.classes import Classes
 from ..inputs.values.header import Header, Term
 from ..inputs.values.parts import Parts
-from ..results.kernel import KernelLayout, KernelResult, KernelScores, KernelState
+from ..results.kernel import KernelLayout, KernelResult, KernelState
 from ..results.layout import Layout
 from ..results.many import Labels, ManyFits, ManyLayout
 from ..results.moments import MomentsLayout

@@ -76,6 +76,8 @@ def require_exact_size(n: int, like: object, matrices: int) -> None:
 class Design(ABC):
     """The training rows as kernel columns. It is made from the problem on the rows themselves."""
 
+    folds: type[RowFolds] = RowFolds
+
     def __init__(
         self, problem: Problem, columns: Columns, decompose: Callable[[FactoredMoments], Spectrum]
     ) -> None:
@@ -92,14 +94,17 @@ class Design(ABC):
         if not isinstance(criterion, RowFolds):
             return replace(criterion)
         assert isinstance(self.problem.rows, Rows)
-        kind = ExactFolds if isinstance(self, Exact) else RowFolds
-        return kind(criterion.scoring, criterion.folds, self.problem.rows)
+        return self.folds(criterion.scoring, criterion.folds, self.problem.rows)
 
     @abstractmethod
     def model(self, factorization: Factorization, alpha: Array) -> KernelModel: ...
 
 
 class Exact(Design):
+    """Every row is a landmark, so the columns are K itself."""
+
+    folds = ExactFolds
+
     def __init__(self, problem: Problem, columns: Columns) -> None:
         assert isinstance(problem.rows, Rows)
         self.rows = problem.rows._replace(X=columns.matrix())
@@ -150,6 +155,8 @@ class Exact(Design):
 
 
 class Nystrom(Design):
+    """The landmarks are a sample, and the columns are made a block of rows at a time."""
+
     def __init__(self, problem: Problem, columns: Columns) -> None:
         self.source = problem.rows
         self.root, self.by_row = spectra.Whitening.of(columns.matrix())
@@ -172,7 +179,6 @@ class Nystrom(Design):
     def _prior_variance(self, total_weight: Array) -> Array:
         if self.columns.kernel.is_stationary:
             return self.source.library.zeros() + 1
-        # The lazy column keeps the kernel's own work out of any compiled pass.
         transform = partial(with_diagonal, self.columns)
         return sum_rows(_weighted_sum, mapped(self.source, transform, 1)) / total_weight
 

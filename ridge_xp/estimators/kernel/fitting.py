@@ -1,4 +1,4 @@
-"""From a kernel estimator's options and data to its fitted state."""
+"""`fit` and `select` for kernels: each reads its input, runs the core and wraps the answer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,38 +6,36 @@ from typing import Any, NamedTuple
 
 from sklearn.utils import check_random_state
 
-from .._backend import Array, library_of, track, tree_map
-from ..calls import fitting_call, warn_at_edge
-from ..core.factorization.factorization import Factorization
-from ..core.fitting.model import Problem
-from ..core.kernel_ridge import fitting
-from ..core.kernel_ridge.columns import Columns, Kernel
-from ..core.kernel_ridge.fitting import Design, Exact, KernelModel, Nystrom
-from ..core.kernel_ridge.landmarks import draw_landmarks
-from ..core.passes.limits import require_memory
-from ..core.selection.base import Criterion
-from ..core.selection.search import curves, search
-from ..inputs.arguments.kernel import (
+from ..._backend import Array, library_of, tree_map
+from ...calls import fitting_call, warn_at_edge
+from ...core.fitting.model import Problem
+from ...core.kernel_ridge import fitting
+from ...core.kernel_ridge.columns import Columns, Kernel
+from ...core.kernel_ridge.fitting import Design, Exact, Nystrom
+from ...core.kernel_ridge.landmarks import draw_landmarks
+from ...core.kernel_ridge.search import search_kernels
+from ...core.passes.limits import require_memory
+from ...inputs.arguments.kernel import (
     WITH_GAMMA,
     exact_landmarks,
     read_components,
     read_gammas,
     read_kernel,
 )
-from ..inputs.arguments.options import alpha_grid, flag, make_problem, per_target
-from ..inputs.arguments.selection.batch_splits import read_batch_cv
-from ..inputs.arguments.selection.scoring import read_loss, with_rows
-from ..inputs.arguments.selection.splits import read_cv
-from ..inputs.rows.data import Data, require_finite_rows
-from ..inputs.rows.given import Given
-from ..inputs.rows.missing import require_one_pattern
-from ..inputs.rows.options import Options
-from ..inputs.rows.placement import place
-from ..inputs.streams.batches import is_stream
-from ..inputs.streams.reading import Input
-from ..inputs.values.arrays import is_dask
-from ..results.kernel import KernelLayout, KernelResult, KernelScores, KernelState
-from ..results.moments import Moments
+from ...inputs.arguments.options import alpha_grid, flag, make_problem, per_target
+from ...inputs.arguments.selection.batch_splits import read_batch_cv
+from ...inputs.arguments.selection.scoring import read_loss, with_rows
+from ...inputs.arguments.selection.splits import read_cv
+from ...inputs.rows.data import Data, require_finite_rows
+from ...inputs.rows.given import Given
+from ...inputs.rows.missing import require_one_pattern
+from ...inputs.rows.options import Options
+from ...inputs.rows.placement import place
+from ...inputs.streams.batches import is_stream
+from ...inputs.streams.reading import Input
+from ...inputs.values.arrays import is_dask
+from ...results.kernel import KernelLayout, KernelResult, KernelState
+from ...results.moments import Moments
 
 NYSTROM = 16
 """The peak memory of a Nyström fit, in matrices of landmarks by landmarks."""
@@ -90,34 +88,12 @@ def select_kernel(
         else:
             cv = "loo" if cv is None and "groups" not in data.keys else cv
             criterion = read_batch_cv(cv, data, how)
-        best, lowest = None, list[float]()
-        for kernel in track(setup.kernels, "gamma"):
-            found = _search(setup.design(kernel), grid, criterion, separately)
-            if best is None or found[0] < min(lowest):
-                best = kernel, *found[1:]
-            lowest.append(found[0])
-        assert best is not None
-        kernel, model, tried, losses = best
+        kernel, model, scores = search_kernels(
+            setup.kernels, setup.design, grid, criterion, separately
+        )
         if grid is not None:
             warn_at_edge(grid, model.alpha)
-        scores = KernelScores(tried, losses, library.constant(lowest))
         return setup.result(KernelState(model, scores), kernel, separately)
-
-
-def _search(
-    design: Design, grid: Array | None, criterion: Criterion, separately: bool
-) -> tuple[float, KernelModel, Array, Array]:
-    """For one gamma: the lowest mean loss, its model, the alphas, and their (a, k) losses."""
-    found, _ = search(design.problem, grid, design.criterion(criterion), separately)
-    library, linear = library_of(found), found.model
-    assert linear.spectrum is not None
-    xp, factorization = library.xp, Factorization(linear.moments, linear.penalty, linear.spectrum)
-    deciding = criterion.deciding_targets(factorization, design.problem.dtype)
-    losses = xp.where(xp.isnan(found.losses), xp.inf, found.losses)
-    if separately:
-        losses = xp.min(curves(losses, None), axis=0)[None, None, :]
-    lowest, model = xp.min(curves(losses, deciding)), design.model(factorization, linear.alpha)
-    return float(lowest), model, found.alphas, curves(found.losses, None)
 
 
 @contextmanager

@@ -5,19 +5,20 @@ from __future__ import annotations  # `help` then shows the aliases by name.
 from dataclasses import KW_ONLY
 from typing import Any, Literal, Self
 
-from .._backend import Array
-from ..core.kernel_ridge.columns import KernelFunction, KernelName
-from ..functions import TrainingData
-from ..inputs.arguments.selection.scoring import ScoringLike
-from ..inputs.arguments.selection.splits import CVLike
-from ..inputs.rows.missing import Missing
-from ..inputs.rows.placement import Backend
-from ..inputs.values.array_like import ArrayLike, BatchesLike, Numbers, RowsLike
-from ..inputs.values.arrays import is_dask
-from ..results.kernel import KernelResult, KernelScores
-from ..results.new_rows.predictions import Kind
-from .base import Estimator, RegressorMixin, declares_options
-from .kernel_training import fit_kernel, select_kernel
+from ..._backend import Array
+from ...core.kernel_ridge.columns import KernelFunction, KernelName
+from ...core.kernel_ridge.search import KernelScores
+from ...functions import TrainingData
+from ...inputs.arguments.selection.scoring import ScoringLike
+from ...inputs.arguments.selection.splits import CVLike
+from ...inputs.rows.missing import Missing
+from ...inputs.rows.placement import Backend
+from ...inputs.values.array_like import ArrayLike, BatchesLike, Numbers, RowsLike
+from ...inputs.values.arrays import is_dask
+from ...results.kernel import KernelResult
+from ...results.new_rows.predictions import Kind
+from ..base import Estimator, RegressorMixin, declares_options
+from .fitting import fit_kernel, select_kernel
 
 
 @declares_options
