@@ -1,11 +1,15 @@
-"""The programs in `examples`."""
+"""The programs in `examples`, and the parts of the manual that are not run as examples."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from matplotlib import pyplot as plt
+from sklearn.model_selection import TimeSeriesSplit
 
 import ridge_xp as rx
 
@@ -41,3 +45,25 @@ def test_every_public_name_is_in_the_reference():
     for name in rx.__all__:
         assert getattr(rx, name).__name__ == name
         assert f"ridge_xp.{name}\n" in reference
+
+
+def test_each_call_in_the_table_of_jobs_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "index.md").read_text()
+    calls = re.findall(r"^\| [^|]+ \| `([^`]+)`", page, re.MULTILINE)
+    assert len(calls) == page.count("\n| ") - 2
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 3)), columns=["age", "x", "z"])
+    y = X @ [1, 2, 0] + rng.normal(size=300)
+    firm, year = np.divmod(np.arange(300), 10)
+    names = {
+        **dict.fromkeys(["X", "x", "new"], X),
+        **dict.fromkeys(["first", "second", "earlier"], rx.fit(X, y)),
+        **{"y": y, "Y": np.c_[y, y**2], "labels": y > 0, "batches": [(X, y)]},
+        **{"firm": firm, "shop": firm, "year": year, "spaces": [0, 0, 1]},
+        **{"alpha": 1, "alphas": [1, 10], "model": rx.Ridge(), "network": np.tanh},
+        "data": X.assign(y=y, region=np.where(firm < 15, "north", "south")),
+    }
+    monkeypatch.chdir(tmp_path)
+    for call in calls:
+        eval(call, {"rx": rx, "TimeSeriesSplit": TimeSeriesSplit}, names)
+    plt.close("all")
