@@ -125,11 +125,12 @@ class Estimator(BaseEstimator, Generic[S]):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns that were fitted."""
         return self._trained.n_features
 
     @property
     def feature_names_in_(self) -> HostArray:
-        """The column names, if X was a data frame."""
+        """The column names, if X had any."""
         names = self._trained.header.names
         if names is None:
             raise AttributeError("feature_names_in_ exists only after a fit on a data frame")

@@ -123,8 +123,10 @@ class _Regressor(RegressorMixin, TakesFormula, RegressorOptions):
 class Ridge(_Regressor, SolverHints):
     """Ridge regression with inference. The options are those of `ridge_xp.fit`.
 
-    After `fit`, `result_` is the `RidgeResult`, whose values and methods are also here.
-    For `formula` and `row_data`, see `from_formula`.
+    After `fit`, `result_` is the `RidgeResult`, whose statistics and tests are also here.
+    `positive=True` is `bounds=(0, None)`. For `formula`, `row_data` and `unseen`, see
+    `from_formula`. scikit-learn's `copy_X`, `max_iter`, `tol` and `random_state` have no effect,
+    and the names of its iterative solvers stand for "auto".
     """
 
     alpha: Numbers = 1.0
@@ -143,7 +145,8 @@ class RidgeCV(Selecting, _Regressor, SelectionOptions):
     """Ridge regression that chooses its alpha. The options are those of `ridge_xp.select`.
 
     After `fit`, `selection_` is the `Selection` and `result_` is the fit at the best alpha.
-    For `formula` and `row_data`, see `from_formula`.
+    `store_cv_results` keeps `cv_results_`, and scikit-learn's `gcv_mode` has no effect. For
+    `positive` and the options of formulas, see `Ridge`.
     """
 
     alphas: Numbers | None = None
