@@ -4,17 +4,39 @@ import argparse
 import sys
 from importlib import import_module
 
-from .cases import Case, Report, run
+from .cases import Case, run
+from .report import Report
 
-GROUPS = ("fit", "inference", "selection", "jax", "large", "frames", "sweep", "growth")
-GROUPS += ("classifiers", "bounds")
-GROUPS += ("kernels", "many")
-GROUPS += ("fixed_effects", "missing", "bands")
+BASICS = "fit", "inference", "selection", "jax", "large", "frames"
+EXTENSIONS = "bands", "kernels", "classifiers", "missing", "fixed_effects", "many", "bounds"
+GROUPS = {
+    **{name: f"basics.{name}" for name in BASICS},
+    **{name: f"extensions.{name}" for name in EXTENSIONS},
+    "sweep": "sweep.basics",
+    "sweep-extensions": "sweep.extensions",
+    "growth": "sweep.growth",
+    "growth-extensions": "sweep.growth_extensions",
+}
+"""Each group's module, which lists its `CASES`."""
+HEADLINES = {
+    "fit/tall": "One fit, {n}×{p}",
+    "inference/hc3": "A fit with HC3 intervals, {n}×{p}",
+    "selection/loo": "Leave-one-out, {a} alphas, {n}×{p}",
+    "selection/folds": "5 folds, {a} alphas, {n}×{p}",
+    "selection/folds-targets": "5 folds, an alpha for each of {k} targets, {n}×{p}",
+    "bands/folds": "4 bands, 5 folds, {k} targets, {n}×{p}",
+    "kernels/nystrom": "Nyström, leave-one-out, {n} rows, {m} landmarks",
+    "classifiers/probe": "A classifier of {k} classes, leave-one-out, {n}×{p}",
+    "fixed_effects/crossed": "Two sets of fixed effects, clustered errors, {n}×{p}",
+    "many/groups": "A fit for each of {groups} groups of {rows}×{p}",
+    "many/rolling": "A rolling fit, {n}×{p}",
+}
 
 
 def select(filters: list[str]) -> list[tuple[str, Case]]:
     """A group's name selects that group; any other word, each `group/case` that contains it."""
-    cases = [(g, case) for g in GROUPS for case in import_module(f"{__package__}.{g}").CASES]
+    modules = {group: import_module(f"{__package__}.{path}") for group, path in GROUPS.items()}
+    cases = [(group, case) for group, module in modules.items() for case in module.CASES]
 
     def matches(word, group, case):
         return word == group if word in GROUPS else word in f"{group}/{case.name}"
@@ -39,7 +61,7 @@ def main(arguments: list[str] | None = None) -> int:
     if options.list:
         print(*(f"{group}/{case.name}" for group, case in cases), sep="\n")
         return 0
-    report = Report(options.output, options.small)
+    report = Report(options.output, options.small, HEADLINES)
     for group, case in cases:
         report.add(group, case, run(case, options.small))
     return report.finish()

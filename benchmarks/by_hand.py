@@ -19,6 +19,13 @@ def from_gram(gram, X, y, alpha):
     return slopes, y.mean() - mean @ slopes
 
 
+def normal_equations(X, Y, penalty):
+    """Slopes (problems, p, targets) for a stack of problems, with no test of their accuracy."""
+    xp = array_namespace(X)
+    Z = X - xp.mean(X, axis=1, keepdims=True)
+    return xp.linalg.solve(Z.mT @ Z + penalty, Z.mT @ Y)
+
+
 class ByHand:
     """Ridge with an intercept, from the eigenvalues d and eigenvectors V of the centred X'WX."""
 
@@ -105,7 +112,8 @@ class ByHand:
     def robust_errors(self, cov_type, clusters=None, max_lag=None):
         """For one unweighted target. `clusters` is a count: rows are dealt out to them in turn."""
         xp, n = self.xp, self.n
-        influence = self.Z @ ((self.V / (self.d + self.alpha)) @ self.V.T)
+        left, right = self.V / (self.d + self.alpha), self.V.T
+        influence = self.Z @ (left @ right) if n > len(left) else (self.Z @ left) @ right
         e = self.R - self.Z @ self.slopes.T
         if cov_type == "HC3":
             e = e / (1 - 1 / n - xp.sum(influence * self.Z, axis=1, keepdims=True))
@@ -133,10 +141,10 @@ class ByHand:
     def predict_variance(self, X):
         return self._quadratic(X, self.variances)[:, None] * self.mse
 
-    def interval_parts(self, X, kind="observation"):
+    def interval_parts(self, X):
         """For tall data: ridge's and least squares' predictions, and the latter's errors."""
         slopes, mse = self.least_squares
-        variances = self._quadratic(X, 1 / self.d) + (kind == "observation")
+        variances = self._quadratic(X, 1 / self.d) + 1
         return self.predict(X), self.predict(X, slopes), self.xp.sqrt(variances[:, None] * mse)
 
     def interval(self, parts):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,36 @@ def grid(count):
 def labels(n, count):
     """Integers in random order, each of which appears."""
     return np.random.default_rng(2).permutation(n) % count
+
+
+def copies(times, *arrays):
+    """Each array, with all its rows so many times."""
+    return [np.concatenate([x] * times) for x in arrays]
+
+
+def with_gaps(Y):
+    """5% of the values are missing, so that each target has its own pattern."""
+    return np.where(np.random.default_rng(4).random(Y.shape) < 0.05, np.nan, Y)
+
+
+def embeddings(n, p, k, dtype=np.float64):
+    """Features whose means differ a little by class, and the classes."""
+    X, y = dense(n, p, dtype=dtype)[0], labels(n, k)
+    X += 0.2 * np.random.default_rng(3).standard_normal((k, p), dtype)[y]
+    return X, y
+
+
+def frame(library, X, **more):
+    """The columns x0, x1 and so on, and `more`. Those of a Fortran-ordered X are not copied."""
+    module, names = import_module(library), column_names(X)
+    if library == "pandas":
+        table = module.DataFrame(X, columns=names, copy=False)
+        return table.assign(**more) if more else table
+    return module.DataFrame(dict(zip(names, X.T, strict=True)) | more)
+
+
+def column_names(X):
+    return [f"x{j}" for j in range(X.shape[1])]
 
 
 class Library(NamedTuple):

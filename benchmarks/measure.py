@@ -28,7 +28,7 @@ class Pace(NamedTuple):
     """NumPy's and SciPy's BLAS threads spin for about 0.1 s after use, and slow each other."""
 
 
-FULL, QUICK = Pace(), Pace(rounds=2, turn=0, twice=0, pause=0)
+FULL, QUICK = Pace(), Pace(rounds=1, turn=0, twice=0, pause=0)
 pace = ContextVar("pace", default=FULL)
 
 
@@ -97,8 +97,12 @@ def _turn(run, wait):
         del result
 
 
-def best_time(run) -> float:
-    return min(_turn(run, _same)[0] for _ in range(2))
+def timed(run, wait=_same) -> tuple[float, Any]:
+    """The best time of one side alone, and its result. A slow call runs once."""
+    seconds, result = _turn(run, wait)
+    if seconds < pace.get().budget:
+        seconds = min(seconds, _turn(run, wait)[0])
+    return seconds, result
 
 
 def race(ours, peers: dict, tolerance=1e-6, *, wait=_same, compiles=False) -> Reading:

@@ -70,6 +70,17 @@ def sklearn_folds(X, y, alphas, weights=None):
     return sklearn_search(X, y, alphas, weights, cv=5, scoring="neg_mean_squared_error")
 
 
+def sklearn_nystrom(X, y, new, ours, ridge):
+    """`ridge` on features from the landmarks of our model, which is fitted by then."""
+    from sklearn.kernel_approximation import Nystroem
+
+    def run():
+        features = Nystroem(n_components=ours.n_components).fit(to_host(ours.landmarks_))
+        return features, ridge.fit(features.transform(X), y)
+
+    return {"scikit-learn": Side(run, lambda fit: fit[1].predict(fit[0].transform(new)))}
+
+
 def fastridge(X, y, alphas):
     from fastridge import RidgeLOOCV
 

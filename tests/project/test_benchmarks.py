@@ -1,15 +1,17 @@
 """The benchmark harness. Nothing here depends on how long anything takes."""
 
 import os
+import re
 import time
 
 import numpy as np
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import gpu_cases
 from benchmarks.cases import Case, faster, run, within
+from benchmarks.gpu import cases as gpu_cases
 from benchmarks.measure import Reading, Side, isolated, peak, race
+from benchmarks.report import Report
 
 
 def contest(name, theirs):
@@ -56,6 +58,30 @@ def test_a_failure_is_reported_and_the_run_goes_on(monkeypatch, capsys):
     assert "ZeroDivisionError" in bad
     assert "FAILED" in bad
     assert "as fast" in good
+
+
+def test_the_report_leads_with_headlines_and_losses_to_peers(tmp_path):
+    report = Report(file := tmp_path / "table.md", False, {"group/won": "A job of {n}"})
+    for name, reading in [
+        ("won", Reading(1.0, 4.0, "scikit-learn")),
+        ("lost", Reading(2.0, 1.0, "himalaya (numpy)")),
+        ("routed", Reading(9.0, 1.0, "a scikit-learn loop")),
+        ("bare", Reading(2.0, 1.0, "bare products")),
+    ]:
+        report.add("group", Case(name, "Work", None, faster(1), n=1000), reading)
+    assert report.finish() == 0
+    _, headlines, losses, _ = file.read_text(encoding="utf-8").split("\n## ")
+    assert headlines.splitlines()[4:] == [
+        "| A job of 1,000 | 1 s | scikit-learn | 4 s | 4× as fast |"
+    ]
+    assert re.findall("`(.*)`", losses) == ["group/routed", "group/lost"]
+
+
+def test_every_headline_is_a_case():
+    on_gpu = {case.name: case for _, case in gpu_work("cupy")}
+    on_cpu = {f"{group}/{case.name}": case for group, case in command.select([])}
+    for cases, headlines in [(on_cpu, command.HEADLINES), (on_gpu, gpu_cases.HEADLINES)]:
+        assert all(cases[name].describe(False, words) for name, words in headlines.items())
 
 
 def names(*filters):
@@ -107,6 +133,7 @@ def test_a_small_run(tmp_path, capsys):
     file = tmp_path / "table.md"
     assert command.main(["fit/t", "--small", "--output", str(file)]) == 0
     table = file.read_text(encoding="utf-8")
-    assert table == capsys.readouterr().out
-    assert table.count("\n| `") == len(names("fit/t"))
+    assert sorted(table.splitlines()) == sorted(capsys.readouterr().out.splitlines())
+    assert table.index("## Headlines") < table.index("## Where a peer") < table.index("## fit")
+    assert table.split("## fit")[1].count("\n| `") == len(names("fit/t"))
     assert "scikit-learn" in table

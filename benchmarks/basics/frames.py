@@ -3,22 +3,13 @@
 import subprocess
 import sys
 from functools import partial
-from importlib import import_module
 
 import ridge_xp as rx
 
-from .cases import Case, within
-from .data import dense
-from .measure import Reading, Side, isolated, pace, peak_resident, race
-from .peers import solution
-
-
-def frame(library, X):
-    """From the columns of a Fortran-ordered X. Neither library copies them."""
-    module, names = import_module(library), [f"x{j}" for j in range(X.shape[1])]
-    if library == "pandas":
-        return module.DataFrame(X, columns=names, copy=False)
-    return module.DataFrame(dict(zip(names, X.T, strict=True)))
+from ..cases import Case, within
+from ..data import dense, frame
+from ..measure import Reading, Side, isolated, pace, peak_resident, race
+from ..peers import solution
 
 
 def fit(n, p, library):

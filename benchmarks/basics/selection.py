@@ -6,10 +6,10 @@ import numpy as np
 
 import ridge_xp as rx
 
-from . import peers
-from .cases import Case, faster, within
-from .data import dense, grid
-from .measure import Reading, Side, peak, race
+from .. import peers
+from ..cases import Case, faster, within
+from ..data import dense, grid
+from ..measure import Reading, Side, peak, race
 
 
 def one_target(n, p, a, cv, rivals):

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 CASES_OF_A_FUNCTION = {"cupy": 2, "torch": 1, "jax": 1}
-JAX_SHARE = 2
+JAX_SHARE = 4
 """JAX compiles for seconds in each test, so it runs one function in so many from each file."""
 
 

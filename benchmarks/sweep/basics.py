@@ -1,87 +1,21 @@
-"""Every public call, on NumPy, JAX and PyTorch, on shapes that no other group uses.
-
-Where a peer does the same work, the target is to be no slower; the peers get NumPy arrays.
-Otherwise the ratio to the bare products, in the same library and compiled on JAX, is reported.
-"""
+"""The calls of plain ridge, on NumPy, JAX and PyTorch."""
 
 import pickle
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import numpy as np
 
 import ridge_xp as rx
 
-from . import peers
-from .by_hand import ByHand
-from .cases import Case, faster, within
-from .data import dense, grid, library, response, tolerance
-from .measure import Side, race
-from .peers import solution
-
-SHAPES = {
-    "small": {"n": 300, "p": 12},
-    "square": {"n": 900, "p": 800},
-    "wide": {"n": 150, "p": 30_000},
-    "fortran": {"n": 80_000, "p": 60},
-    "float32": {"n": 90_000, "p": 80},
-    "weighted": {"n": 70_000, "p": 70},
-    "targets": {"n": 3_000, "p": 150, "k": 600},
-    "collinear": {"n": 60_000, "p": 50},
-}
-FIVE = 5
-"""Rows in a cluster, lags, and batches."""
-
-
-class Setting:
-    """One problem in one library, and our way in: the functions or the estimators."""
-
-    def __init__(self, backend, shape, estimators, dtype, n, p, k=None):
-        X, y = dense(n - n % FIVE, p, k, dtype, "F" if shape == "fortran" else "C")
-        self.alpha, self.alphas, weights = 1.0, grid(8), None
-        self.collinear = shape == "collinear"
-        if self.collinear:
-            # Too close for the Gram matrix, with too small an alpha to make up for it.
-            X[:, 1] = X[:, 0] + 1e-6 * X[:, 1]
-            y, self.alpha, self.alphas[0] = response(X), 1e-9, 1e-9
-        if shape == "weighted":
-            weights = np.random.default_rng(3).uniform(0.1, 2, len(y))
-            weights /= weights.mean()  # Then scikit-learn's weighted scores are on our scale.
-        self.backend, self.estimators, self.dtype = backend, estimators, dtype
-        self.host, self.host_weights = (X, y), weights
-        self.X, self.y = map(backend.put, self.host)
-        self.weights = None if weights is None else backend.put(weights)
-
-    def put(self, values):
-        return self.backend.put(values.astype(self.dtype))
-
-    def fit(self, clusters=None, **options):
-        rows = {"sample_weight": self.weights, "clusters": clusters}
-        if self.estimators:
-            return rx.Ridge(self.alpha, **options).fit(self.X, self.y, **rows)
-        return rx.fit(self.X, self.y, self.alpha, **options, **rows)
-
-    def select(self, cv):
-        if self.estimators:
-            return rx.RidgeCV(self.alphas, cv=cv).fit(self.X, self.y, self.weights).selection_
-        return rx.select(self.X, self.y, self.alphas, cv=cv, sample_weight=self.weights)
-
-    def by_hand(self, X, y, weights):
-        return ByHand(X, y, self.alpha, weights, self.collinear)
-
-    def bare(self, products, answer=lambda values: values):
-        """`products(X, y, weights)` as the other side."""
-        run = partial(self.backend.compile(products), self.X, self.y, self.weights)
-        return {"bare products": Side(run, answer)}
-
-    def sklearn(self):
-        if self.collinear:
-            return peers.sklearn_ridge(*self.host, self.alpha, solver="svd")
-        return peers.sklearn_fits(*self.host, self.alpha, self.host_weights)
-
+from .. import peers
+from ..by_hand import ByHand
+from ..cases import Case, within
+from ..data import dense
+from ..measure import Side, race
+from ..peers import solution
+from .setting import FIVE, Call, cases
 
 # Each function below gives our side and the others.
 
@@ -171,7 +105,9 @@ def robust(s, cov_type):
     count, max_lag = len(s.y) // FIVE, FIVE if cov_type == "HAC" else None
     clusters = np.arange(len(s.y)) % count if cov_type == "CR1" else None
     sides = s.bare(lambda *data: s.by_hand(*data).robust_errors(cov_type, count, max_lag))
-    return lambda: s.fit(clusters, cov_type=cov_type, max_lag=max_lag).standard_errors(), sides
+    return lambda: s.fit(
+        clusters=clusters, cov_type=cov_type, max_lag=max_lag
+    ).standard_errors(), sides
 
 
 def variance_analysis(s):
@@ -221,74 +157,41 @@ def storage(s):
     return partial(through, partial(rx.save, result), rx.load), {"to_backend and pickle": pickled}
 
 
-class Call(NamedTuple):
-    name: str
-    sides: object
-    shapes: str
-    """One for JAX, one for PyTorch, and the rest for NumPy."""
-    has_peer: bool = False
-    has_estimator: bool = True
-
-
-ALL = " ".join(SHAPES)
 CALLS = [
-    Call("fit", fit, f"float32 fortran {ALL}", True),
+    Call("fit", fit, "float32 fortran wide fortran float32 weighted collinear", True),
     Call("fit", fit, "collinear wide", True),
     Call("fit", fit, "small small", True),
     Call("cg", partial(fit, solver="cg"), "weighted float32 fortran", True),
     Call("batches", partial_fit, "float32 targets fortran small", True),
-    Call("loo", loo, f"targets weighted {ALL}", True),
+    Call("loo", loo, "targets weighted small square wide float32 targets collinear", True),
     Call("folds", folds, "small square wide weighted", True),
-    Call("gcv", partial(criterion, name="gcv"), "fortran weighted square"),
+    Call("gcv", partial(criterion, name="gcv"), "- weighted square"),
     Call("reml", partial(criterion, name="reml"), "weighted small fortran"),
     Call("path", path, "square targets wide collinear", has_estimator=False),
     Call("standard_errors", after(), "wide collinear targets float32"),
-    Call("covariance_matrix", after(answer="covariance_matrix"), "small weighted square"),
+    Call("covariance_matrix", after(answer="covariance_matrix"), "- weighted square"),
     Call(
         "tests",
         after("p_values", "confidence_intervals", answer="t_statistics"),
         "float32 targets weighted collinear",
     ),
     Call("summary", summary, "small fortran wide"),
-    Call("coef_table", after("coef_table"), "small square float32"),
+    Call("coef_table", after("coef_table"), "- square float32"),
     Call("wald_test", wald, "weighted small square"),
-    Call("bias", bias, "wide square small"),
+    Call("bias", bias, "- square small"),
     Call("hc3", partial(robust, cov_type="HC3"), "fortran float32 square"),
     Call("cr1", partial(robust, cov_type="CR1"), "float32 fortran wide"),
-    Call("hac", partial(robust, cov_type="HAC"), "small fortran float32"),
-    Call("variance_analysis", variance_analysis, "square fortran wide", has_estimator=False),
+    Call("hac", partial(robust, cov_type="HAC"), "- fortran float32"),
+    Call("variance_analysis", variance_analysis, "- fortran wide", has_estimator=False),
     Call("predict", partial(sklearn_method, method="predict"), "float32 wide small targets", True),
-    Call("score", partial(sklearn_method, method="score"), "targets small fortran", True),
+    Call("score", partial(sklearn_method, method="score"), "- small fortran", True),
     Call("predict_variance", partial(new_rows, method="predict_variance"), "wide weighted square"),
     Call(
         "predict_interval", partial(new_rows, method="predict_interval"), "fortran float32 targets"
     ),
-    Call("leverage", partial(new_rows, method="leverage"), "square small collinear"),
+    Call("leverage", partial(new_rows, method="leverage"), "- small collinear"),
     Call("save", storage, "small targets wide"),
 ]
-
-
-def measure(call, name, shape, estimators, **sizes):
-    backend, dtype = library(name), np.float32 if shape == "float32" else np.float64
-    with backend.scope(dtype):
-        ours, others = call.sides(Setting(backend, shape, estimators, dtype, **sizes))
-        return race(ours, others, tolerance(dtype), wait=backend.wait, compiles=name == "jax")
-
-
-def cases():
-    turns = cycle([False, True])
-    for call in CALLS:
-        for i, shape in enumerate(call.shapes.split()):
-            name = ("jax", "torch", "numpy")[min(i, 2)]
-            estimators = next(turns) and call.has_estimator
-            size = "{n}×{p}, {k} targets" if "k" in SHAPES[shape] else "{n}×{p}"
-            yield Case(
-                f"{call.name}-{shape}-{name}",
-                f"{size}, by the {'estimator' if estimators else 'function'}",
-                partial(measure, call, name, shape, estimators),
-                faster(1) if call.has_peer else within(),
-                **SHAPES[shape],
-            )
 
 
 def tiny(n, p):
@@ -297,7 +200,7 @@ def tiny(n, p):
 
 
 CASES = [
-    *cases(),
+    *cases(CALLS),
     Case("tiny-100", "`fit`, {n}×{p}", tiny, within(), n=100, p=5),
     Case("tiny-1000", "`fit`, {n}×{p}", tiny, within(), n=1_000, p=20),
 ]

@@ -6,18 +6,37 @@ import numpy as np
 
 import ridge_xp as rx
 
-from .cases import Case, within
-from .data import dense, grid, labels
-from .measure import Reading, Side, peak, race
+from ..cases import Case, within
+from ..data import copies, dense, grid, labels
+from ..measure import Reading, Side, peak, race
+
+
+def time_ratio(work, **sizes):
+    return race(work(10, **sizes), {"the smaller": work(1, **sizes)})
+
+
+def memory_ratio(work, **sizes):
+    return Reading(*(peak(work(times, **sizes).run) for times in (10, 1)), "the smaller", "B")
+
+
+def tenfold(entries):
+    """Two cases for each name, description, function from a multiple to a `Side`, and sizes."""
+    return [
+        Case(
+            f"{name}-{what}", f"Tenfold, {what}: {words}", partial(ratio, work), within(10), **sizes
+        )
+        for name, words, work, sizes in entries
+        for what, ratio in [("time", time_ratio), ("memory", memory_ratio)]
+    ]
 
 
 def rows(times, n, p):
-    X, y = (np.concatenate([x] * times) for x in dense(n, p))
+    X, y = copies(times, *dense(n, p))
     return Side(lambda: rx.fit(X, y, times, cov_type="HC3"), lambda result: result.coefficients)
 
 
 def rows_search(times, n, p, a):
-    X, y = (np.concatenate([x] * times) for x in dense(n, p))
+    X, y = copies(times, *dense(n, p))
     # Repeated rows change the scores, so a grid too fine to matter keeps the slopes.
     alphas = times * (1 + 1e-6 * np.arange(a))
     return Side(lambda: rx.select(X, y, alphas), lambda found: found.best.coefficients)
@@ -39,14 +58,6 @@ def clusters(times, n, p, c):
     (X, y), ids = dense(n, p), labels(n, times * c)
     fit = partial(rx.fit, X, y, cov_type="cluster", clusters=ids)
     return Side(fit, lambda result: result.coefficients)
-
-
-def time_ratio(work, **sizes):
-    return race(work(10, **sizes), {"the smaller": work(1, **sizes)})
-
-
-def memory_ratio(work, **sizes):
-    return Reading(*(peak(work(times, **sizes).run) for times in (10, 1)), "the smaller", "B")
 
 
 WORK = [
@@ -71,8 +82,4 @@ WORK = [
         {"n": 400_000, "p": 30, "c": 10_000},
     ),
 ]
-CASES = [
-    Case(f"{name}-{what}", f"Tenfold, {what}: {words}", partial(ratio, work), within(10), **sizes)
-    for name, words, work, sizes in WORK
-    for what, ratio in [("time", time_ratio), ("memory", memory_ratio)]
-]
+CASES = tenfold(WORK)

@@ -6,10 +6,9 @@ import numpy as np
 
 import ridge_xp as rx
 
-from .cases import Case, faster, within
-from .data import dense
-from .growth import memory_ratio, time_ratio
-from .measure import Side, race
+from ..cases import Case, faster
+from ..data import column_names, dense, frame
+from ..measure import race
 
 
 def crossed(n, large, small):
@@ -37,28 +36,19 @@ def ours(X, y, sets):
 
 
 def against_pyfixest(labels, demeaners, **sizes):
-    import pandas as pd
     import pyfixest as pf
 
     X, y, sets = panel(labels, **sizes)
-    frame = pd.DataFrame(X).add_prefix("x")
-    formula, frame = f"y ~ {' + '.join(frame)} | a + b", frame.assign(y=y, a=sets[0], b=sets[1])
+    formula = f"y ~ {' + '.join(column_names(X))} | a + b"
+    data = frame("pandas", X, y=y, a=sets[0], b=sets[1])
 
     def theirs(demeaner):
-        options = {"demeaner": getattr(pf, demeaner)(), "copy_data": False, "store_data": False}
-        fit = pf.feols(formula, frame, vcov={"CRV1": "a"}, **options)
+        options = {"demeaner": getattr(pf, demeaner)(), "copy_data": False, "lean": True}
+        fit = pf.feols(formula, data, vcov={"CRV1": "a"}, **options)
         return fit.coef().to_numpy(), fit.se().to_numpy()
 
     peers = {f"pyfixest ({name})": partial(theirs, name) for name in demeaners}
     return race(partial(ours, X, y, sets), peers, 1e-5)
-
-
-def repeated(times, **sizes):
-    """Copies of a panel, each with its own levels of the large set."""
-    X, y, (first, second) = panel(crossed, **sizes)
-    first = np.concatenate([first + i * sizes["large"] for i in range(times)])
-    X, y, second = (np.concatenate([x] * times) for x in (X, y, second))
-    return Side(partial(ours, X, y, [first, second]), lambda answer: answer[0])
 
 
 WORK = '{n}×{p}, effects of {large} and {small} levels, "CR1"'
@@ -66,7 +56,7 @@ CASES = [
     Case(
         "crossed",
         WORK,
-        partial(against_pyfixest, crossed, ["MapDemeaner"]),
+        partial(against_pyfixest, crossed, ["MapDemeaner", "LsmrDemeaner"]),
         faster(2.5),
         n=1_000_000,
         p=20,
@@ -83,18 +73,5 @@ CASES = [
         p=20,
         large=100_000,
         small=10_000,
-    ),
-    *(
-        Case(
-            f"rows-{what}",
-            f"Tenfold, {what}: from {WORK}",
-            partial(ratio, repeated),
-            within(10),
-            n=100_000,
-            p=20,
-            large=5_000,
-            small=200,
-        )
-        for what, ratio in [("time", time_ratio), ("memory", memory_ratio)]
     ),
 ]

@@ -6,11 +6,11 @@ import numpy as np
 
 import ridge_xp as rx
 
-from . import peers
-from .by_hand import ByHand
-from .cases import Case, faster, within
-from .data import dense, grid, labels
-from .measure import Reading, Side, best_time, peak, race
+from .. import peers
+from ..by_hand import ByHand
+from ..cases import Case, faster, within
+from ..data import column_names, dense, frame, grid, labels
+from ..measure import Reading, Side, peak, race, timed
 
 
 def table(model):
@@ -43,17 +43,15 @@ def cluster(n, p, c, cov_type):
 
 
 def jackknife(n, p, c):
-    import pandas as pd
     import pyfixest as pf
 
     (X, y), clusters = dense(n, p), labels(n, c)
-    frame = pd.DataFrame(X).add_prefix("x")
-    formula, frame = f"y ~ {' + '.join(frame)}", frame.assign(y=y, cluster=clusters)
+    formula, data = f"y ~ {' + '.join(column_names(X))}", frame("pandas", X, y=y, cluster=clusters)
 
     def theirs():
         # Its factor is not the jackknife's (c − 1) / c.
         plain = pf.ssc(k_adj=False, G_adj=False)
-        errors = pf.feols(formula, frame, vcov={"CRV3": "cluster"}, ssc=plain).se()
+        errors = pf.feols(formula, data, vcov={"CRV3": "cluster"}, ssc=plain).se()
         return errors.to_numpy()[1:] * (1 - 1 / c) ** 0.5
 
     return race(
@@ -122,20 +120,20 @@ def refusal(n):
             return
         raise AssertionError("covariance_matrix() was not refused")
 
-    return Reading(best_time(refuse), 1.0, "a second")
+    return Reading(timed(refuse)[0], 1.0, "a second")
 
 
-def interval(n, p, kind):
+def interval(n, p):
     X, y = dense(n, p)
     result, hand = rx.fit(X, y), ByHand(X, y, 1.0)
-    fit = Side(lambda: rx.fit(X, y), lambda _: hand.interval(hand.interval_parts(X, kind)))
-    return race(lambda: result.predict_interval(X, kind=kind), {"our fit": fit})
+    fit = Side(lambda: rx.fit(X, y), lambda _: hand.interval(hand.interval_parts(X)))
+    return race(lambda: result.predict_interval(X), {"our fit": fit})
 
 
-def interval_memory(n, p, kind):
+def interval_memory(n, p):
     X, y = dense(n, p)
     result = rx.fit(X, y)
-    return Reading(peak(lambda: result.predict_interval(X, kind=kind)), X.nbytes, "X", "B")
+    return Reading(peak(lambda: result.predict_interval(X)), X.nbytes, "X", "B")
 
 
 TABLE = "standard errors, p-values and intervals"
@@ -169,7 +167,9 @@ CASES = [
         c=200,
     ),
     Case("mixed", "Fit with mixed-model p-values, {n}×{p}", mixed, within(2), **GENOME),
-    Case("mixed-scan", "The table of those tests, {n}×{p}", mixed_scan, faster(), **GENOME),
+    Case(
+        "mixed-scan", "The table of those tests, {n}×{p}", mixed_scan, faster(), n=1_000, p=50_000
+    ),
     Case("path", f"Fit, {TABLE}, {{a}} alphas, {{n}}×{{p}}", path, within(4), **PATH),
     Case("path-memory", "Memory of that, {a} alphas, {n}×{p}", path_memory, within(1), **PATH),
     Case(
@@ -183,13 +183,12 @@ CASES = [
     Case("refusal", "`covariance_matrix` refused, {n}×100,000", refusal, within(1), n=500),
     *(
         Case(
-            f"interval-{kind}{suffix}",
-            f"{words}`predict_interval`, {kind}, {{n}}×{{p}}",
-            partial(measure, kind=kind),
+            f"interval{suffix}",
+            f"{words}`predict_interval`, {{n}}×{{p}}",
+            measure,
             target,
             **MILLION,
         )
-        for kind in ("mean", "observation")
         for suffix, words, measure, target in [
             ("", "", interval, within(3)),
             ("-memory", "Memory of ", interval_memory, within(0.25)),

@@ -1,13 +1,14 @@
 """Kernel ridge. himalaya and scikit-learn's `KernelRidge` fit no intercept, so neither do we."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 import ridge_xp as rx
 
-from .cases import Case, faster, within
-from .measure import Reading, Side, best_time, peak, race
+from .. import peers
+from ..cases import Case, faster, within
+from ..measure import Reading, Side, peak, race, require_agreement, timed
 
 FEATURES = 20
 GAMMA = 1 / FEATURES
@@ -22,6 +23,7 @@ def curved(n):
 
 
 def grid(a):
+    """A kernel's entries are at most 1, so its alphas are small."""
     return np.geomspace(1e-3, 1e2, a)
 
 
@@ -36,54 +38,41 @@ def one_alpha(n):
     return race(ours, {"scikit-learn": theirs})
 
 
-def selection(n, a, cv):
+@cache
+def _himalaya_once(n, a):
+    """Its time, its alpha and its predictions."""
+    from himalaya.backend import set_backend
     from himalaya.kernel_ridge import KernelRidgeCV
 
-    (X, y, new), alphas = curved(n), grid(a)
-    model = rx.KernelRidgeCV(alphas, cv=cv, fit_intercept=False)
-    peer = KernelRidgeCV(alphas, kernel="rbf", kernel_params={"gamma": GAMMA}, cv=5, warn=False)
-
-    def answer(fit):
-        """Leave-one-out may choose another alpha than folds, so then ours is fitted at theirs."""
-        if cv == 5:
-            return model.predict(new) - fit.predict(new) + 1
-        same = rx.KernelRidge(fit.best_alphas_, fit_intercept=False).fit(X, y)
-        return same.predict(new) - fit.predict(new) + 1
-
-    ours = Side(partial(model.fit, X, y), lambda _: np.ones(len(new)))
-    return race(ours, {"himalaya, 5 folds": Side(partial(peer.fit, X, y), answer)}, 1e-4)
+    X, y, new = curved(n)
+    set_backend("numpy")
+    peer = KernelRidgeCV(grid(a), kernel="rbf", kernel_params={"gamma": GAMMA}, cv=5, warn=False)
+    return timed(partial(peer.fit, X, y))[0], peer.best_alphas_, peer.predict(new)
 
 
-def _pipeline(X, y, landmarks, alphas):
-    """scikit-learn's Nyström features of the same landmarks, and its leave-one-out."""
-    from sklearn.kernel_approximation import Nystroem
-    from sklearn.linear_model import RidgeCV
-
-    features = Nystroem(gamma=GAMMA, n_components=landmarks.shape[0]).fit(landmarks)
-    return features, RidgeCV(alphas).fit(features.transform(X), y)
+def selection(n, a, cv):
+    X, y, new = curved(n)
+    ours, model = timed(partial(rx.KernelRidgeCV(grid(a), cv=cv, fit_intercept=False).fit, X, y))
+    theirs, alpha, predictions = _himalaya_once(n, a)
+    if cv == "loo":  # It may choose another alpha than folds do, so ours is fitted at theirs.
+        model = rx.KernelRidge(alpha, fit_intercept=False).fit(X, y)
+    require_agreement("himalaya", model.predict(new), predictions, 1e-4)
+    return Reading(ours, theirs, "himalaya, 5 folds")
 
 
 def nystrom(n, m, a):
+    from sklearn.linear_model import RidgeCV
+
     (X, y, new), alphas = curved(n), grid(a)
     model = rx.KernelRidgeCV(alphas, n_components=m)
     ours = Side(partial(model.fit, X, y), lambda fit: fit.predict(new))
-    theirs = Side(
-        lambda: _pipeline(X, y, np.array(model.landmarks_), alphas),
-        lambda fit: fit[1].predict(fit[0].transform(new)),
-    )
-    return race(ours, {"scikit-learn": theirs})
+    return race(ours, peers.sklearn_nystrom(X, y, new, model, RidgeCV(alphas)))
 
 
 def nystrom_memory(n, m, a):
     X, y, _ = curved(n)
     used = peak(partial(rx.KernelRidgeCV(grid(a), n_components=m).fit, X, y))
     return Reading(used, 8 * n * m, "a rows×landmarks array", "B")
-
-
-def growth(n, m, a):
-    model = rx.KernelRidgeCV(grid(a), n_components=m)
-    large, small = (best_time(partial(model.fit, *curved(rows)[:2])) for rows in (10 * n, n))
-    return Reading(large, small, "a tenth of the rows")
 
 
 def nystrom_on_device(device, n, m, a, dtype):
@@ -117,5 +106,4 @@ CASES = [
     ),
     Case("nystrom", NYSTROM + ", leave-one-out", nystrom, faster(8), **LARGE),
     Case("nystrom-memory", "Memory: " + NYSTROM, nystrom_memory, within(0.5), **LARGE),
-    Case("growth", "Ten times the rows of " + NYSTROM, growth, within(12), n=20_000, m=200, a=20),
 ]

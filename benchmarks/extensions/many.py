@@ -3,26 +3,19 @@
 from functools import partial
 
 import numpy as np
-from array_api_compat import array_namespace
 
 import ridge_xp as rx
 
-from .cases import Case, faster, within
-from .data import dense
-from .measure import Reading, Side, best_time, peak, race
+from ..by_hand import normal_equations
+from ..cases import Case, faster, within
+from ..data import column_names, dense, frame
+from ..measure import Reading, Side, peak, race
 
 WINDOW = 250
 
 
 def slopes(many):
     return many.coefficients
-
-
-def _frame(X, y, **more):
-    import polars as pl
-
-    names = [f"x{j}" for j in range(X.shape[1])]
-    return pl.DataFrame({**dict(zip(names, X.T, strict=True)), "y": y, **more}), names
 
 
 def _listed(column):
@@ -33,9 +26,9 @@ def _listed(column):
 def polars_groups(X, y, labels):
     import polars_ds as pds
 
-    frame, names = _frame(X, y, label=labels)
+    data, names = frame("polars", X, y=y, label=labels), column_names(X)
     fit = pds.lin_reg(*names, target="y", add_bias=True, l2_reg=1.0, solver="choleskey").alias("b")
-    side = Side(lambda: frame.group_by("label").agg(fit), lambda x: _listed(x.sort("label")["b"]))
+    side = Side(lambda: data.group_by("label").agg(fit), lambda x: _listed(x.sort("label")["b"]))
     return {"polars-ds": side}
 
 
@@ -57,10 +50,10 @@ def polars_windows(n, p):
     import polars_ds as pds
 
     X, y = dense(n, p)
-    frame, names = _frame(X, y)
+    data, names = frame("polars", X, y=y), column_names(X)
     fit = pds.rolling_lin_reg(*names, target="y", window_size=WINDOW, add_bias=True).alias("b")
     ours = Side(partial(rx.rolling, X, y, 0, window=WINDOW), lambda x: slopes(x)[WINDOW - 1 :])
-    theirs = Side(lambda: frame.select(fit), lambda x: _listed(x["b"].struct.field("coeffs")))
+    theirs = Side(lambda: data.select(fit), lambda x: _listed(x["b"].struct.field("coeffs")))
     return race(ours, {"polars-ds": theirs})
 
 
@@ -87,28 +80,15 @@ def memory(n, p):
     return Reading(used, X.nbytes * p, "a Gram matrix for each row", "B")
 
 
-def growth(n, p, call):
-    small, large = (best_time(partial(call, *dense(size, p))) for size in (n, 10 * n))
-    return Reading(large, small, "a tenth of the rows")
-
-
-def _unequal_groups(X, y):
-    return rx.fit_each(X, y, by=np.maximum(np.arange(len(y)) - len(y) // 2, 0) // 50)
-
-
 def each_on_device(device, groups, rows, p, dtype):
     """Beside the normal equations, written by hand with no test of their accuracy."""
     X, y = dense(groups * rows // 10, p, dtype=dtype)
     count = len(y) // rows
     X, y = (x[: count * rows].reshape(count, rows, -1) for x in (X, y))
     X, y, penalty = device.tiled(X, 10), device.tiled(y, 10), device.library.put(np.eye(p))
-    xp = array_namespace(X)
-
-    def by_hand(X, y):
-        Z = X - xp.mean(X, axis=1, keepdims=True)
-        return xp.linalg.solve(Z.mT @ Z + penalty, Z.mT @ y)
-
-    sides = {"batched normal equations": partial(device.library.compile(by_hand), X, y)}
+    sides = {
+        "batched normal equations": partial(device.library.compile(normal_equations), X, y, penalty)
+    }
     return device.race(lambda: rx.fit_each(X, y).coefficients, sides)
 
 
@@ -147,20 +127,4 @@ CASES = [
     Case("rolling-40", ROLLING, partial(statsmodels_windows, errors=False), faster(4), **BROAD),
     Case("rolling-40-polars", ROLLING, polars_windows, faster(), **BROAD),
     Case("rolling-memory", "Memory: " + ROLLING, memory, within(0.5), **BROAD),
-    Case(
-        "groups-growth",
-        "Ten times {n}×{p}, half in one group",
-        partial(growth, call=_unequal_groups),
-        within(13),
-        n=200_000,
-        p=10,
-    ),
-    Case(
-        "rolling-growth",
-        "Expanding, ten times {n}×{p}",
-        partial(growth, call=rx.rolling),
-        within(13),
-        n=50_000,
-        p=8,
-    ),
 ]

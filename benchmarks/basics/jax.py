@@ -6,11 +6,11 @@ import numpy as np
 
 import ridge_xp as rx
 
-from .by_hand import ByHand
-from .cases import Case, faster, within
-from .data import dense, grid, library, tolerance
-from .measure import Reading, Side, race
-from .peers import solution
+from ..by_hand import ByHand
+from ..cases import Case, faster, within
+from ..data import copies, dense, grid, library, tolerance
+from ..measure import Reading, Side, race
+from ..peers import solution
 
 
 def _race(ours, sides, dtype=np.float32):
@@ -114,7 +114,7 @@ def compile_time(n, p):
             return jax.jit(rx.fit).lower(*shapes).compile()
 
         # Repeated rows give the same slopes, but for the slight effect of alpha.
-        data = [np.concatenate([x] * (rows // n)) for x in dense(n, p, dtype=np.float32)]
+        data = copies(rows // n, *dense(n, p, dtype=np.float32))
         return Side(run, lambda compiled: compiled(*data).coefficients)
 
     return race(side(10 * n), {"a tenth of the rows": side(n)}, tolerance(np.float32))

@@ -6,8 +6,8 @@ import numpy as np
 
 import ridge_xp as rx
 
-from .cases import Case, faster, within
-from .measure import DisagreementError, Reading, Side, best_time, pace, race, to_host
+from ..cases import Case, faster
+from ..measure import DisagreementError, Reading, Side, pace, timed, to_host
 
 BANDS, CANDIDATES, ALPHAS = 4, 20, np.geomspace(1, 1e6, 10)
 LEAST_SHARE = 0.99
@@ -51,11 +51,10 @@ def himalaya(train, test, bands, backend="numpy", **options):
     return Side(run, lambda model: r_squared(test, model.predict))
 
 
-def timed(side, wait=lambda result: result):
+def scored(side, *wait):
     """The time and the test R² of a side."""
-    scores = []
-    watched = Side(side.run, lambda result: scores.append(side.answer(result)) or 0)
-    return race(watched, {"": Side(lambda: 0)}, wait=wait).ours, scores[0]
+    seconds, result = timed(side.run, *wait)
+    return seconds, side.answer(result)
 
 
 def compared(own, theirs):
@@ -69,16 +68,11 @@ def compared(own, theirs):
 
 @cache
 def _himalaya_once(n, p, k):
-    return timed(himalaya(*encoding(n, p, k)))
+    return scored(himalaya(*encoding(n, p, k)))
 
 
 def against_himalaya(n, p, k, **options):
-    return compared(timed(ours(*encoding(n, p, k), **options)), _himalaya_once(n, p, k))
-
-
-def growth(n, p, k):
-    few, many = (best_time(ours(*encoding(n, p, size)).run) for size in (k, 10 * k))
-    return Reading(many, few, "a tenth of the targets")
+    return compared(scored(ours(*encoding(n, p, k), **options)), _himalaya_once(n, p, k))
 
 
 def on_device(device, n, p, k, dtype):
@@ -92,8 +86,8 @@ def on_device(device, n, p, k, dtype):
         device.library.wait,
     )
     wait(own.run())
-    reading, default = compared(timed(own, wait), timed(theirs, wait)), ours(train, test, bands)
-    seconds, score = timed(default, wait)
+    reading, default = compared(scored(own, wait), scored(theirs, wait)), ours(train, test, bands)
+    seconds, score = scored(default, wait)
     return reading._replace(note=f"{reading.note} REML takes {seconds:.2f} s for {score:.4f}.")
 
 
@@ -109,5 +103,4 @@ CASES = [
         faster(10),
         **SIZES,
     ),
-    Case("growth", f"Ten times the targets of: {WORK}", growth, within(10), **SIZES),
 ]

@@ -7,11 +7,11 @@ import numpy as np
 
 import ridge_xp as rx
 
-from . import peers
-from .cases import Case, faster, within
-from .data import dense, response
-from .measure import Reading, Side, best_time, distance, isolated, peak, peak_resident, race
-from .peers import solution
+from .. import peers
+from ..cases import Case, faster, within
+from ..data import dense, response
+from ..measure import Reading, Side, distance, isolated, peak, peak_resident, race, timed
+from ..peers import solution
 
 ACCURACY = 1e-8
 """What ridge_xp promises, and so what an iterative peer must reach."""
@@ -162,13 +162,14 @@ def sparse_errors(n, p, entries):
 
     product = Side(lambda: X.T @ X, errors)
     reading = race(lambda: rx.fit(X, y).standard_errors(), {"bare sparse X.T @ X": product})
-    eigh = best_time(partial(np.linalg.eigh, centred(X.T @ X)))
+    eigh, _ = timed(partial(np.linalg.eigh, centred(X.T @ X)))
     return reading._replace(ours=reading.ours - eigh, note=f"One bare `eigh` took {eigh:.3g} s.")
 
 
 ROWS = "{n}×{p} from a generator, in batches of {batch}"
 STREAM = {"n": 100_000_000, "p": 20, "batch": 100_000}
 CHUNKS, DASK = "{n}×{p} in chunks of {chunk}", {"n": 4_000_000, "p": 100, "chunk": 200_000}
+CLUSTER = DASK | {"n": 1_600_000}
 ENTRIES = "{n}×{p}, {entries} entries a row"
 SPARSE = {
     "tall": {"n": 1_000_000, "p": 2_000, "entries": 10},
@@ -179,13 +180,15 @@ CASES = [
     Case("stream-memory", f"Peak of the whole process, {ROWS}", stream_memory, within(1), **STREAM),
     Case("stream-flat", f"Peak of the whole process, {ROWS}", stream_flat, within(1.1), **STREAM),
     *(
-        Case(name, f"Dask, {words}, {CHUNKS}", partial(dask_time, scheduler=how), target, **DASK)
-        for name, words, how, target in [
-            ("dask-threads", "local threads", local_threads, within(1.5)),
-            ("dask-cluster", "two worker processes", two_workers, within()),
+        Case(name, f"Dask, {words}, {CHUNKS}", partial(dask_time, scheduler=how), target, **sizes)
+        for name, words, how, target, sizes in [
+            ("dask-threads", "local threads", local_threads, within(1.5), DASK),
+            ("dask-cluster", "two worker processes", two_workers, within(), CLUSTER),
         ]
     ),
-    Case("dask-memory", f"Memory of client and scheduler, {CHUNKS}", dask_memory, within(), **DASK),
+    Case(
+        "dask-memory", f"Memory of client and scheduler, {CHUNKS}", dask_memory, within(), **CLUSTER
+    ),
     *(
         Case(
             f"sparse-{shape}{suffix}",
@@ -199,6 +202,7 @@ CASES = [
             ("", "", 1, faster(1)),
             ("-scaled", ", column scales from 0.3 to 3", 10, faster(2)),
         ]
+        if shape == "tall" or spread == 1
     ),
     Case(
         "sparse-errors",

@@ -10,9 +10,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from .cases import Report, explain, run
-from .gpu_cases import jobs
-from .measure import isolated
+from ..cases import explain, run
+from ..measure import isolated
+from ..report import Report
+from .cases import HEADLINES, jobs
 
 SECONDS_IN_ALL, SECONDS_FOR_TESTS, SECONDS_FOR_A_JOB = 465, 170, 80
 LIBRARIES = ("cupy", "torch", "jax")
@@ -43,10 +44,10 @@ def run_tests(gpu: bool) -> str | None:
     workers = str(min(12, os.cpu_count() or 1))
     which = ["tests", "-m", "gpu", "-n", workers] if gpu else ["tests/test_cases.py", "-k", HANDFUL]
     # pytest-benchmark warns when there are several workers, and here a warning is an error.
-    plugins = ["-p", "no:benchmark", "-p", "benchmarks.gpu_subset"]
+    plugins = ["-p", "no:benchmark", "-p", "benchmarks.gpu.subset"]
     with subprocess.Popen(
         [sys.executable, "-m", "pytest", "-q", "--tb=short", *plugins, *which],
-        cwd=Path(__file__).parents[1],
+        cwd=Path(__file__).parents[2],
         env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         stdout=sys.stderr,
         start_new_session=True,
@@ -82,7 +83,8 @@ def main(arguments: list[str] | None = None) -> int:
         cards = dict.fromkeys(names, "No GPU")
 
     libraries, problem = list(cards), None
-    report = Report(options.output, small=not gpu, device=cards[libraries[0]])
+    headlines = {f"{libraries[0]}/{name}": words for name, words in HEADLINES.items()}
+    report = Report(options.output, not gpu, headlines, cards[libraries[0]])
     if not options.no_tests:
         problem = run_tests(gpu)
         report.write(f"\nTests: {f'**FAILED**, {problem}' if problem else 'passed'}.")
@@ -98,7 +100,3 @@ def main(arguments: list[str] | None = None) -> int:
         for case, outcome in zip(cases, outcomes, strict=True):
             report.add(name, case, outcome)
     return report.finish() or int(bool(problem))
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -6,12 +6,12 @@ import numpy as np
 
 import ridge_xp as rx
 
-from . import peers
-from .by_hand import from_gram
-from .cases import Case, faster, within
-from .data import correlated, dense, grid, tolerance
-from .measure import Reading, Side, peak, race
-from .peers import solution
+from .. import peers
+from ..by_hand import from_gram
+from ..cases import Case, faster, within
+from ..data import correlated, dense, grid, tolerance
+from ..measure import Reading, Side, peak, race
+from ..peers import solution
 
 
 def ridge(X, y):

@@ -15,14 +15,15 @@ from array_api_compat import array_namespace
 import ridge_xp as rx
 from ridge_xp._backend import base, library_of
 
-from . import bands, peers
-from .cases import Case, faster, within
-from .data import correlated, dense, grid, library
-from .kernels import NYSTROM, nystrom_on_device
-from .many import EACH, each_on_device
-from .measure import Reading, Side, amount, race
-from .peers import solution
-from .selection import each_target
+from .. import peers
+from ..basics.selection import each_target
+from ..cases import Case, faster, within
+from ..data import correlated, dense, grid, library
+from ..extensions import bands
+from ..extensions.kernels import NYSTROM, nystrom_on_device
+from ..extensions.many import EACH, each_on_device
+from ..measure import Reading, Side, amount, race
+from ..peers import solution
 
 TILES = 50
 """One block of rows is repeated, since making 20 GB of random numbers would take a minute."""
@@ -192,7 +193,7 @@ def from_host(device, n, p, dtype, pinned):
 
 def syncs(_name, _gpu, call, limit, n, p):
     """A GPU does not report its waits, so they are counted on the tests' fake CuPy."""
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "fake_cupy"))
+    sys.path.insert(0, str(Path(__file__).parents[2] / "tests" / "fake_cupy"))
     cupy = import_module("cupy")
     data = tuple(map(cupy.asarray, dense(n, p)))
     cupy.counts.clear()
@@ -254,7 +255,7 @@ MANY = {"n": 10_000, "p": 2_000, "k": 50_000, "a": 20}
 FOLDS = _case(
     "folds", "5 folds, {n}×{p}, {k} targets, {a} alphas", folds, faster(12), np.float32, **MANY
 )
-KERNEL_RIDGE = _case("nystrom", NYSTROM, nystrom_on_device, within(2), n=500_000, m=1_000, a=20)
+KERNEL_RIDGE = _case("nystrom", NYSTROM, nystrom_on_device, within(2), n=200_000, m=1_000, a=20)
 FIT_EACH = _case("fit-each", EACH, each_on_device, faster(), groups=100_000, rows=100, p=10)
 BANDS = _case(
     "bands",
@@ -262,8 +263,8 @@ BANDS = _case(
     bands.on_device,
     faster(),
     np.float32,
-    n=6_000,
-    p=1_000,
+    n=4_000,
+    p=600,
     k=10_000,
 )
 HOST = _host_case("host", "host data", False, 2_000_000)
@@ -276,6 +277,14 @@ SYNCS = [
     ]
 ]
 
+HEADLINES = {
+    "product-plain-float32": "One fit, {n}×{p}, float32",
+    "fit-float32": "One fit, {n}×{p}, float32",
+    "loo": "Leave-one-out, {a} alphas, {n}×{p}",
+    "folds": "5 folds, an alpha for each of {k} targets, {n}×{p}",
+    "bands": "4 bands, 5 folds, {k} targets, {n}×{p}",
+}
+
 
 def jobs(libraries):
     """Each library with cases that share a process, the most telling first."""
@@ -283,13 +292,12 @@ def jobs(libraries):
     floats = (np.float32, np.float64)
     return [
         *((first, tall_fits(dtype, True)) for dtype in floats),
-        *([(first, ROUTES)] if first != "jax" else []),
         (first, [FOLDS]),
-        *([(first, [BANDS])] if first != "jax" else []),
         (first, [HOST, HOST_PINNED]),
-        (first, [KERNEL_RIDGE, FIT_EACH]),
-        (first, SYNCS),
         (first, AGAINST_SKLEARN),
+        (first, [KERNEL_RIDGE, FIT_EACH, *([BANDS] if first != "jax" else [])]),
+        (first, SYNCS),
         *((name, [x for dtype in floats for x in tall_fits(dtype, False)]) for name in others),
         *((name, [HOST, FOLDS]) for name in others),
+        *([(first, ROUTES)] if first != "jax" else []),
     ]

@@ -1,0 +1,1 @@
+"""Plain ridge: fits, inference and selection, from each source of rows. A module is a group."""

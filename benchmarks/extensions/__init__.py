@@ -1,0 +1,1 @@
+"""The models beyond plain ridge, each beside its fastest peer. A module is a group."""

@@ -1,0 +1,1 @@
+"""The tests and timings that need a GPU: `python -m benchmarks.gpu`."""
