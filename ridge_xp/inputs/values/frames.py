@@ -27,7 +27,7 @@ class Table(NamedTuple):
     """A pandas index, if there is one."""
     kind: str | None = None
     """The frame's library."""
-    integers: dict[int, Callable[[], Any]] | None = None
+    integers: Mapping[int, Callable[[], Any]] | None = None
     """By position, what gives each column of a frame that may hold integers, unrounded."""
     name: str | None = None
     """A series' name, if that is text."""
