@@ -169,11 +169,14 @@ class Selection(Record):
         library, losses = self._library, self._state.losses
         with library.scope():
             if self._state.bands is not None and self._layout.per_target:
-                return library.to_host(library.xp.mean(losses, axis=(1, 2)))
+                return np.asarray(np.nanmean(library.to_host(losses), axis=(1, 2)))
             criterion = CRITERIA.get(self._layout.criterion, Criterion)
             dtype = self._layout.header.dtype(library)
             grades = self.best._across(
                 lambda own: criterion.grades(own._inference.factorization(), dtype), 0
+            )
+            grades = library.xp.where(
+                library.xp.isnan(self._state.model.coef[0, :, 0]), -1.0, grades
             )
             return library.to_host(curves(losses, grades == library.xp.max(grades)))[:, 0]
 
@@ -205,6 +208,7 @@ class Selection(Record):
 
     def _band_table(self, labels: tuple[Hashable, ...]) -> Section:
         alphas = self._library.to_host(self._band_penalties().alphas)
+        alphas = alphas[~np.isnan(alphas[:, 0])]
         middle, off = np.sort(alphas, axis=0)[(len(alphas) - 1) // 2], np.isinf(alphas).sum(axis=0)
         head = ["", "median alpha", "targets off"] if self._layout.per_target else ["", "alpha"]
         rows = [

@@ -218,7 +218,6 @@ def test_selection_on_every_backend(xp):
 def test_what_cannot_follow_several_patterns_says_so():
     for call in (
         lambda: rx.moments(X, Y, missing="drop"),
-        lambda: rx.select(X, Y, bands=[0, 0, 1], missing="drop"),
         lambda: rx.fit([(X, Y)], missing="drop"),
         lambda: rx.Ridge(missing="drop").partial_fit(X, Y),
         lambda: rx.Ridge(missing="drop").fit(X, Y).partial_fit(NEW, np.ones((5, 6))),
@@ -226,12 +225,93 @@ def test_what_cannot_follow_several_patterns_says_so():
     ):
         with pytest.raises(ValueError, match="missing in different rows"):
             call()
-    frame = pd.DataFrame({"a": Y[:, 0], "b": np.where(np.arange(40) < 20, Y[:, 1], np.nan)})
-    with pytest.raises(ValueError, match=r"target 'b'.*only one cluster"):
-        rx.fit(X, frame, missing="drop", cov_type="CR1", clusters=np.arange(40) // 20)
-    frame.loc[3:, "b"] = np.nan
-    with pytest.raises(ValueError, match="for target 'b', least squares fits these rows exactly"):
-        rx.fit(X, frame, missing="drop").p_values(method="debiased")
+
+
+HALF = pd.DataFrame(
+    {"a": Y[:, 0], "b": np.where(np.arange(40) < 20, Y[:, 1], np.nan), "c": Y[:, 3]}
+)
+HALVES = np.arange(40) // 20
+
+
+@pytest.mark.parametrize("copies", [0, 2])
+def test_a_target_in_one_cluster_spoils_no_other(copies):
+    targets = HALF.join(pd.DataFrame(Y[:, 4 : 4 + copies], columns=list("de")[:copies]))
+    options = {"cov_type": "CR1", "clusters": HALVES}
+    with pytest.warns(UserWarning, match=r"target 'b'.*only one cluster.*are NaN"):
+        fit = rx.fit(X, targets, missing="drop", **options)
+    assert_each_target(fit.target(["a", "c"]), X, Y[:, [0, 3]], values, **options)
+    assert all(np.isnan(x[1]).all() for x in values(fit))
+    neither = np.where(HALVES[:, None] == [0, 1], Y[:, :2], np.nan)
+    with pytest.warns(UserWarning, match="target 0"), pytest.raises(ValueError, match="target 1"):
+        rx.fit(X, neither, missing="drop", **options)
+
+
+@pytest.mark.parametrize("bands", [None, [0, 0, 1]])
+@pytest.mark.parametrize("per_target", [False, True])
+def test_a_target_in_one_fold_spoils_no_other(bands, per_target):
+    options = {"cv": 2, "bands": bands, "alpha_per_target": per_target, "missing": "drop"}
+    with pytest.warns(UserWarning, match=r"target 'b', no fold has enough"):
+        choice = reloaded(rx.select(X, HALF, GRID, **options))
+    others = rx.select(X, HALF[["a", "c"]], GRID, **options)
+    assert_same([choice.scores[:, ::2]], [others.scores])
+    assert_same([x[::2] for x in values(choice.best)], values(others.best))
+    assert all(np.isnan(x[1]).all() for x in (choice.scores.T, *values(choice.best)))
+    assert "n/a" not in choice.summary()
+
+
+def test_a_fold_with_too_few_rows_of_a_target_is_left_out():
+    """The first fold has no training row of the target, and the second one test row."""
+    late = np.where(np.isin(np.arange(40), [10, *range(20, 40)]), X[:, 1] ** 2, np.nan)
+    folds = [(np.arange(end), np.arange(end, end + 10)) for end in (5, 11, 21, 30)]
+    options = {"scoring": "correlation", "missing": "drop"}
+    choice = rx.select(X, np.column_stack([Y[:, 0], late]), GRID, cv=folds, **options)
+    assert_same([choice.scores[:, 1]], [rx.select(X, late, GRID, cv=folds[2:], **options).scores])
+
+
+@pytest.mark.parametrize(("cov_type", "method"), [("classic", "debiased"), ("HC1", "auto")])
+def test_a_target_that_cannot_be_tested_spoils_no_other(cov_type, method):
+    targets = HALF.assign(b=np.where(np.arange(40) < 3, X[:, 1] ** 2, np.nan))
+    fit = rx.fit(X, targets, missing="drop", cov_type=cov_type)
+    own = alone(rx.fit, X, Y[:, 3], cov_type=cov_type)
+    for answer in (
+        lambda x: x.p_values(method=method),
+        lambda x: x.wald_test("x0 = x1", method=method).p_value,
+        lambda x: x.predict_interval(NEW[:1], method=method)[0],
+    ):
+        assert np.isnan(answer(fit)[1]).all()
+        assert_same([answer(fit)[2]], [answer(own)])
+    assert "target c" in fit.summary()
+    assert np.isfinite(fit.coef_table().query("target == 'c'").p_value).all()
+    untested = rx.fit(X, targets.assign(a=np.nan)[["a", "b"]], missing="drop", cov_type=cov_type)
+    with pytest.raises(ValueError, match="for target 'b', "):
+        untested.p_values(method=method)
+
+
+@pytest.mark.parametrize("outlier", [1, 1e7])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"fit_intercept": False, "penalty_factor": [np.inf, *range(1, 30)]},
+        {"sample_weight": WEIGHT[:20], "penalty_factor": [0, 0, *range(28)]},
+        {"solver": "cholesky", "penalty_factor": [0] + [1] * 29},
+        {"prior_mean": 0.5},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_wide_patterns_are_as_accurate_as_separate_fits(options, outlier):
+    """The outlier is in a row that only the first target has."""
+    wide, targets = incomplete(20, 30, 4)
+    wide[5] *= outlier
+    targets[5] = [1, np.nan, np.nan, np.nan]
+    options = options | ({"solver": "auto"} if outlier > 1 else {})
+    fit = rx.fit(wide, targets, missing="drop", **options).target([1, 2, 3])
+    assert_each_target(fit, wide, targets[:, 1:], lambda x: [*values(x), x.p_values()], **options)
+    for cv in ("loo", "reml"):
+        scores = rx.select(wide, targets, GRID, cv=cv, missing="drop", **options).scores
+        assert_same(
+            [scores[:, 1]], [alone(rx.select, wide, targets[:, 1], GRID, cv=cv, **options).scores]
+        )
 
 
 @given(

@@ -4,17 +4,27 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import chain
 from operator import or_
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..._backend import Array, Indices, library_of
+from ..covariance.base import Covariance
 from ..passes.centring import Centre
 from ..structures.moments import FactoredMoments
-from .model import Model
+from .model import Model, Solver
 
 Members: TypeAlias = tuple[tuple[int, ...], ...]
 """The target numbers of each group."""
+
+
+class Group(NamedTuple):
+    """The fit of targets that have the same rows and penalty, and how it was made."""
+
+    targets: tuple[int, ...]
+    model: Model
+    solver: Solver
+    covariance: Covariance
 
 
 def members_of(labels: Indices) -> Members:
@@ -33,17 +43,27 @@ def join(parts: Sequence[Array], members: Members, axis: int) -> Array:
     return values if in_order else library.xp.take(values, library.asarray(order), axis=axis)
 
 
+def join_some(
+    parts: Sequence[Array], members: Members, k: int, axis: int, fill: float = np.nan
+) -> Array:
+    """As `join`, with `fill` for those of the k targets that are in no group."""
+    if len(members[0]) == k:
+        return parts[0]
+    rest, shape = np.setdiff1d(np.arange(k), [*chain(*members)]).tolist(), [*parts[0].shape]
+    shape[axis] = len(rest)
+    filled = library_of(parts[0]).zeros(*shape, dtype=parts[0].dtype) + fill
+    return join([*parts, filled], (*members, tuple(rest)), axis)
+
+
 def joined(
-    models: Sequence[Model],
-    members: Members,
-    moments: FactoredMoments | None = None,
-    alpha: Array | None = None,
+    each: Sequence[Group], moments: FactoredMoments | None = None, alpha: Array | None = None
 ) -> Model:
     """The model of all targets, which predicts by itself and leaves inference to its groups.
 
     `moments` are those of all targets, if the groups have the same rows. `alpha` is by default each
     target's own.
     """
+    models, members = [x.model for x in each], tuple(x.targets for x in each)
     if len(models) == 1:
         return models[0]
     xp = library_of(models[0]).xp

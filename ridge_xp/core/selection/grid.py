@@ -1,10 +1,12 @@
 """The default alphas: a coarse grid over the spectrum, then more where a minimum may hide."""
 
 import math
+from collections.abc import Sequence
 
 from ..._backend import Array, compiled, library_of
 from ..accuracy import safe_divisor
 from ..factorization.factorization import Factorization
+from ..fitting.groups import Members
 
 COARSE = 50
 FINE = 50
@@ -28,6 +30,21 @@ def coarse_grid(factorization: Factorization, deciding: Array | None) -> Array:
     noise = noise if deciding is None else xp.where(deciding, noise, 1.0)
     depth = xp.clip(0.1 * xp.min(noise), library.eps(library.max_float), 1e-4)
     low, high = xp.log(least) + xp.log(depth), xp.log(greatest) + math.log(1e4)
+    return _evenly_between(low, high)
+
+
+def spanning_grid(fits: Sequence[Factorization], members: Members, deciding: Array | None) -> Array:
+    """A `coarse_grid` that spans those of several groups of targets."""
+    library, grids = library_of(fits[0]), []
+    for fit, targets in zip(fits, members, strict=True):
+        own = None if deciding is None else library.xp.take(deciding, library.asarray(targets))
+        grids.append(coarse_grid(fit, own))
+    stacked = library.xp.stack(grids)
+    return _evenly_between(library.xp.min(stacked), library.xp.max(stacked))
+
+
+def _evenly_between(low: Array, high: Array) -> Array:
+    library = library_of(low)
     return low + (high - low) * library.promote(library.arange(COARSE)) / (COARSE - 1)
 
 

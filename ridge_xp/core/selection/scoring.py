@@ -49,9 +49,14 @@ class Scoring(NamedTuple):
         """The score with the sign that makes lower better."""
         return score if self.kind == "mse" else -score
 
+    @property
+    def fewest_rows(self) -> int:
+        """The size of the smallest test set that has a score."""
+        return 2 if self.kind in ("r2", "correlation") else 1
+
     def require_rows(self, count: int) -> None:
         """Refuse a test set that is too small for this score."""
-        if count < 2 and self.kind in ("r2", "correlation"):
+        if 0 < count < self.fewest_rows:
             raise ValueError(
                 f"scoring={self.kind!r} is undefined on a test set of one row; use fewer folds, "
                 "or cv='loo' without groups, which scores all held-out predictions together"

@@ -115,6 +115,16 @@ class Penalty(NamedTuple):
         first = library.promote(xp.all((codes == 0) | (codes == own), axis=0))
         return self.pooled(first * self.constrain(first[None, :])[0, :]) / self.pooled(first)
 
+    def without_excluded(self, moments: FactoredMoments) -> FactoredMoments:
+        """The moments with zeros in the columns that are held at 0. Sparse rows stay sparse."""
+        library = library_of(moments)
+        xp, kept = library.xp, library.promote(self.freedom(moments) > 0)
+        if library.known(xp.all((kept > 0) | (moments.norms == 0))):
+            return moments
+        norms = moments.norms * kept
+        rank = xp.minimum(moments.rank, xp.astype(xp.count_nonzero(norms), moments.rank.dtype))
+        return moments._replace(gram_factor=moments.gram_factor * kept, norms=norms, rank=rank)
+
     def changes(self, moments: FactoredMoments) -> bool:
         """Whether X P may differ from X. It does not for main effects beside an intercept."""
         if self.sum_to_zero is None:

@@ -355,3 +355,18 @@ def test_no_gradient():
     torch, (X, Y, bands) = pytest.importorskip("torch"), sample(20, 6)
     with pytest.raises(TypeError, match="cannot be traced or differentiated"):
         rx.select(torch.tensor(X, requires_grad=True), torch.tensor(Y), bands=bands)
+
+
+def test_an_excluded_column_leaves_sparse_rows_sparse():
+    rng, n, p = np.random.default_rng(0), 30, 100_000
+    X = sparse.csr_array(
+        (rng.normal(size=900), (np.arange(900) % n, rng.integers(0, 60, 900))), (n, p)
+    )
+    y, factor = rng.normal(size=n), np.where(np.arange(p) % 3, 1, np.inf)
+    dense, kept = X[:, :60].toarray()[:, factor[:60] == 1], np.flatnonzero(factor[:60] == 1)
+    found = rx.select(X, y, [1.0, 10.0], cv="reml", penalty_factor=factor)
+    expected = rx.select(dense, y, [1.0, 10.0], cv="reml")
+    np.testing.assert_allclose(found.scores, expected.scores)
+    np.testing.assert_allclose(found.best.coefficients[kept], expected.best.coefficients)
+    assert np.count_nonzero(found.best.coefficients) == len(kept)
+    assert len(pickle.dumps(found)) < 8 * n * p / 2

@@ -11,88 +11,110 @@ from ...effects.within import Within
 from ...factorization.likelihood import BandPenalties
 from ...factorization.points import training_residuals
 from ...fitting.absorbing import with_effects
-from ...fitting.groups import Members, join, joined, members_of
+from ...fitting.groups import Group, join_some, joined, members_of
 from ...fitting.model import Model, Solver
+from ...fitting.patterns import Patterns, fit_pattern
 from ...fitting.solving import solve_prepared
 from ..scoring import targets_only
 from ..search import Search
-from .scan import Best, Scan
+from .moments import BandedMoments
+from .scan import BandedPattern, Best, Scan
 
 
 def fit_groups(
-    scan: Scan, best: Best, alphas: Array, df: float, keep_predictions: bool
-) -> tuple[Search, Solver, Members]:
-    """`df` is the number of rows less the unpenalised terms."""
-    banded, library, (m, k) = scan.banded, scan.banded.library, scan.banded.moments.rhs.shape
-    problem, rows = banded.problem, banded.problem.rows.indexable
-    scales = scan.scales(np.broadcast_to(best.shares, (k, banded.count)))
-    members = members_of(np.broadcast_to(best.candidates()[1], k))
-
-    def run(groups: Iterable[tuple[int, ...]]) -> list[tuple[Model, Solver]]:
-        return [_fit(scan, scales[own[0]], best.alpha, own) for own in groups]
-
-    one_by_one = problem.covariance.needs_rows
-    fits = (
-        run(members) if one_by_one else [*chain(*library.in_threads(run, members, m * m, "group"))]
-    )
-    model = joined([model for model, _ in fits], members, banded.moments)
-    if rows and problem.keep_residuals:
-        residuals = training_residuals(rows, banded.moments, model.coef, problem.dtype)
-        model = model._replace(residuals=residuals)
-    if problem.within is not None:
-        model = _with_effects(model, problem.within, members)
-    predicted = None
-    if keep_predictions:
-        parts = [_predictions(scan, scales[own[0]], model.alpha, own) for own in members]
-        predicted = join(parts, members, 1)
+    scan: Scan, best: Best, alphas: Array, keep_predictions: bool, patterns: Patterns | None
+) -> tuple[Search, list[Group]]:
+    """`alphas` is the grid that was tried."""
+    library, k, labels = scan.library, scan.k, np.broadcast_to(best.candidates()[1], scan.k)
+    scales = scan.scales(np.broadcast_to(best.shares, (k, len(scan.traces))))
+    groups, noise, predicted = list[Group](), list[Array](), list[Array]()
+    mean_eigenvalues = np.full(scales.shape, np.nan)
+    for pattern in scan.patterns:
+        targets, banded = np.array(pattern.targets), pattern.banded
+        mean_eigenvalues[targets] = banded.traces / banded.df
+        chosen = best.alpha[targets] if len(best.alpha) > 1 else best.alpha
+        for group in _fit_pattern(banded, labels[targets], scales[targets], chosen):
+            groups.append(group._replace(targets=tuple(targets[[*group.targets]].tolist())))
+            noise.append(_penalised_rss(group.model) / banded.df)
+            if keep_predictions:
+                predicted.append(_predictions(pattern, scales[groups[-1].targets[0]], group))
+    members = tuple(group.targets for group in groups)
     by_band = np.divide(
         best.alpha[:, None], scales, out=np.full(scales.shape, np.inf), where=scales > 0
     )
-    squares = join([_penalised_rss(model) for model, _ in fits], members, 0)
+    unscored = np.isnan(mean_eigenvalues)
     found = BandPenalties(
-        library.constant(by_band), squares / df, library.constant(scan.traces / df)
+        library.constant(np.where(unscored, np.nan, by_band)),
+        join_some(noise, members, k, 0),
+        library.constant(mean_eigenvalues),
     )
-    solvers = {solver for _, solver in fits}
-    solver = solvers.pop() if len(solvers) == 1 else "svd"
-    search = Search(alphas, best.losses, model, predicted, found)
-    return search, solver, members if model.groups else ()
+    held_out = join_some(predicted, members, k, 1) if keep_predictions else None
+    if patterns is None:
+        model = _with_same_rows(scan.patterns[0].banded, groups)
+    else:
+        left = [i for i, own in enumerate(patterns.members) if unscored[own[0], 0]]
+        groups += [fit_pattern(patterns, i, library.zeros(1, 1), True) for i in left]
+        alpha = np.where(np.isinf(best.score), np.nan, best.alpha)
+        model = patterns.join(groups, library.constant(alpha[None, :]))
+    return Search(alphas, best.losses, model, held_out, found), groups
 
 
-def _with_effects(model: Model, within: Within, members: Members) -> Model:
+def _with_same_rows(banded: BandedMoments, groups: list[Group]) -> Model:
+    """The model of all targets."""
+    problem, model = banded.problem, joined(groups, banded.moments)
+    if (rows := problem.rows.indexable) and problem.keep_residuals:
+        residuals = training_residuals(rows, banded.moments, model.coef, problem.dtype)
+        model = model._replace(residuals=residuals)
+    return model if problem.within is None else _with_effects(model, problem.within, groups)
+
+
+def _with_effects(model: Model, within: Within, groups: list[Group]) -> Model:
     """The effects of all targets are found together, and each group then takes its own."""
-    model, groups = with_effects(model, within), []
-    for group, own in zip(model.groups, members, strict=False):
-        part = model.targets(within.rows.library.asarray(own))
-        groups.append(group._replace(moments=part.moments, effects=part.effects))
-    return model._replace(groups=tuple(groups))
+    model, each = with_effects(model, within), []
+    for own, group in zip(model.groups, groups, strict=False):
+        part = model.targets(within.rows.library.asarray(group.targets))
+        each.append(own._replace(moments=part.moments, effects=part.effects))
+    return model._replace(groups=tuple(each))
 
 
-def _penalty_factors(scan: Scan, scales: HostArray, alpha: float) -> HostArray:
+def _fit_pattern(
+    banded: BandedMoments, labels: HostArray, scales: HostArray, alphas: HostArray
+) -> list[Group]:
+    """A group for each of the (k,) candidate `labels` of one pattern's targets."""
+    members, covariance = members_of(labels), banded.problem.covariance
+
+    def run(some: Iterable[tuple[int, ...]]) -> list[Group]:
+        return [Group(own, *_fit(banded, scales[own[0]], alphas, own), covariance) for own in some]
+
+    if covariance.needs_rows:
+        return run(members)
+    size = banded.moments.rhs.shape[0] ** 2
+    return [*chain(*banded.library.in_threads(run, members, size, "group"))]
+
+
+def _penalty_factors(banded: BandedMoments, scales: HostArray, alpha: float) -> HostArray:
     """`1 / w`. A band that is off gets a factor at which its filter factors are rounding errors.
 
     Its columns so stay in the model, and tests and intervals take no account of the choice.
     """
-    library = scan.banded.library
-    off = scan.traces / library.eps(library.max_float) / (alpha or np.inf)
+    off = banded.traces / banded.library.eps(banded.library.max_float) / (alpha or np.inf)
     return np.divide(1, scales, out=np.where(off > 0, off, 1.0), where=scales > 0)
 
 
 def _fit(
-    scan: Scan, scales: HostArray, alphas: HostArray, own: tuple[int, ...]
+    banded: BandedMoments, scales: HostArray, alphas: HostArray, own: tuple[int, ...]
 ) -> tuple[Model, Solver]:
     """The model of the targets `own`, given one alpha for all targets or one for each."""
-    banded, library = scan.banded, scan.banded.library
-    problem = banded.problem._replace(keep_residuals=False, within=None)
+    library, problem = banded.library, banded.problem._replace(keep_residuals=False, within=None)
     prepared, numbers = banded.prepared, library.asarray(own)
     xp, whole, rows = library.xp, len(own) == banded.moments.n_targets, problem.rows.indexable
     alphas = alphas[[*own]] if len(alphas) > 1 else alphas
-    if np.any((scales == 0) & (scan.traces > 0)):
+    if np.any((scales == 0) & (banded.traces > 0)):
         # At 0 no factor would keep a band off, so it gives way to an alpha too small to matter.
-        alphas = np.where(
-            alphas > 0, alphas, library.eps(library.max_float) ** 2 * scan.traces.sum()
-        )
-    penalty = banded.penalty.times(banded.by_column(_penalty_factors(scan, scales, alphas.min())))
-    prepared = prepared._replace(penalty=penalty)
+        tiny = library.eps(library.max_float) ** 2 * banded.traces.sum()
+        alphas = np.where(alphas > 0, alphas, tiny)
+    factors = banded.by_column(_penalty_factors(banded, scales, alphas.min()))
+    prepared = prepared._replace(penalty=banded.penalty.times(factors))
     if not whole:
         prepared = prepared._replace(moments=prepared.moments.targets(numbers))
         if problem.sigma2 is not None and problem.sigma2.shape[0] > 1:
@@ -122,8 +144,10 @@ def _penalised_rss(model: Model) -> Array:
     return (model.moments.residual_squares(model.coef) + penalty)[0, :]
 
 
-def _predictions(scan: Scan, scales: HostArray, alpha: Array, own: tuple[int, ...]) -> Array:
-    """(n, targets)"""
-    library = scan.banded.library
-    predicted = scan.criterion.predictions(*scan.banded.exactly(scales), alpha)
-    return library.xp.take(predicted[:, 0, :], library.asarray(own), axis=1)
+def _predictions(pattern: BandedPattern, scales: HostArray, group: Group) -> Array:
+    """(n, targets), for a group whose targets are numbered within the pattern."""
+    library, alpha = pattern.banded.library, group.model.alpha
+    if alpha.shape[1] > 1:
+        alpha = join_some([alpha], (group.targets,), len(pattern.targets), 1, 1.0)
+    predicted = pattern.criterion.predictions(*pattern.banded.exactly(scales), alpha)
+    return library.xp.take(predicted[:, 0, :], library.asarray(group.targets), axis=1)

@@ -4,7 +4,8 @@ With R the Gram factor after the unpenalised columns are projected out, band b h
 `Kᵦ = Rᵦ Fᵦ⁻¹ Rᵦ'`, and a candidate's kernel is `Σ wᵦ Kᵦ`.
 """
 
-from functools import reduce
+from collections.abc import Iterable
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ...._backend import Array, HostArray, Indices, Sparse, add_trees, library_o
 from ...accuracy import pseudo_reciprocal, safe_divisor
 from ...factorization.factorization import Factorization
 from ...fitting.model import Problem
+from ...fitting.restriction import Restriction
 from ...passes import limits
 from ...solvers import svd
 from ...solvers.decomposition import assemble, free_directions, row_kernel
@@ -19,14 +21,26 @@ from ...structures.moments import FactoredMoments, Reduction
 from ...structures.penalty import Penalty
 
 
+def typical_traces(patterns: Iterable["BandedMoments"]) -> HostArray:
+    """For each band, the lower median of its positive traces, which no outlier moves, or else 0."""
+    traces = np.sort([banded.traces for banded in patterns], axis=0)[::-1]
+    return np.asarray(traces[np.count_nonzero(traces, axis=0) // 2, np.arange(traces.shape[1])])
+
+
 class BandedMoments:
     """Of one set of rows. `codes` numbers each column's band from 0.
 
     If it `remembers`, it keeps the decompositions that fit in a little memory, for the final fit.
+    `shared` has the kernels of a larger set of rows, from which its own may follow.
     """
 
     def __init__(
-        self, problem: Problem, reduction: Reduction, codes: Indices, remembers: bool = False
+        self,
+        problem: Problem,
+        reduction: Reduction,
+        codes: Indices,
+        remembers: bool = False,
+        shared: list[Array] | None = None,
     ) -> None:
         self.remembers, self.remembered = remembers, dict[bytes, svd.ScaledSVD]()
         self.problem, self.reduction, self.codes = problem, reduction, codes
@@ -38,17 +52,34 @@ class BandedMoments:
         self.free_left = None if self.free is None else self.free.left
         self.kernels: list[Array] | None = None
         """Each Kᵦ, if the data is wide, so that no candidate reads all the columns again."""
-        if self.moments.is_wide:
+        self.restriction: Restriction | None = None
+        """Present if `kernels` are the shared ones, and so have yet to be restricted."""
+        if shared is not None:
+            restriction = Restriction.to(problem, self.free_left)
+            if all(map(restriction.is_accurate, shared, self.traces.tolist())):
+                self.kernels, self.restriction = shared, restriction
+        if self.moments.is_wide and self.kernels is None:
             self.kernels = [self._kernel(np.flatnonzero(codes == b)) for b in range(self.count)]
 
     @staticmethod
-    def require_room(moments: FactoredMoments, count: int, sets: int) -> None:
-        """Refuse unless memory can hold that many `sets` of such moments, with `count` bands."""
+    def require_room(moments: FactoredMoments, count: int, sets: int, sharing: int) -> None:
+        """Refuse unless memory can hold that many `sets` of such moments, with `count` bands.
+
+        `sharing` of them need no kernels of their own.
+        """
         m, width = moments.gram_factor.shape[0], moments.n_features + moments.n_targets
         copies = 0 if isinstance(moments.gram_factor, Sparse) else 2 * (sets - 1) * m * width
-        kernels = sets * count * moments.is_wide + limits.EIGH
-        what, cure = f"choosing penalties for {count:,} bands", "use fewer bands or folds"
+        kernels = (sets - sharing) * count * moments.is_wide + limits.EIGH
+        what = f"choosing penalties for {count:,} bands"
+        cure = "use fewer bands, folds, or targets that are missing in different rows"
         limits.require_memory(kernels * m**2 + copies, moments, what, cure)
+
+    @cached_property
+    def df(self) -> float:
+        """The number of rows, less the rank of the unpenalised terms."""
+        moments, xp = self.moments, self.library.xp
+        free = 0 if self.free is None else int(xp.count_nonzero(self.free.eigenvalues))
+        return int(moments.n) - float(moments.n_absorbed) - float(moments.intercept) - free
 
     def by_column(self, values: HostArray) -> Array:
         """(p,), from a number for each band."""
@@ -58,6 +89,7 @@ class BandedMoments:
         """The sums of (p,) values over each band, on the host."""
         return np.bincount(self.codes, self.library.to_host(values))
 
+    @cached_property
     def traces(self) -> HostArray:
         """Each `tr Kᵦ`. It is 0 for a band that adds nothing to the unpenalised terms."""
         library, squares = self.library, self.moments.norms**2
@@ -99,8 +131,11 @@ class BandedMoments:
             factor = pseudo_reciprocal(self.variance * self.by_column(scales))
             return row_kernel(self.moments, Penalty(factor), self.free_left)
         terms = (w * K for w, K in zip(scales.tolist(), self.kernels, strict=True) if w)
-        total: Array = reduce(add_trees, terms)
-        return total
+        return self.restricted(reduce(add_trees, terms))
+
+    def restricted(self, matrix: Array) -> Array:
+        """A sum of `kernels` as the kernel of these rows. The map is its own adjoint."""
+        return matrix if self.restriction is None else self.restriction.apply(matrix)
 
     def exactly(self, scales: HostArray) -> tuple[Problem, Factorization]:
         """A candidate as an ordinary problem, from which the bands of scale 0 are excluded."""
@@ -108,7 +143,8 @@ class BandedMoments:
             np.divide(1, scales, out=np.full(self.count, np.inf), where=scales > 0)
         )
         problem = self.problem._replace(penalty=self.problem.penalty.times(factors))
-        return problem, problem.prepare(self.reduction).factorize()
+        kernel = self.kernel(scales) if self.kernels and scales.any() else None
+        return problem, problem.prepare(self.reduction).factorize(kernel)
 
     def quickly(
         self, scales: HostArray, alpha: float, resolution: float, targets: Array | None = None

@@ -5,7 +5,7 @@ where `D = rss + y'V⁻¹y` is the penalised RSS. Its derivative by `log vᵦ` i
 `edfᵦ − m αᵦ bᵦ'Fᵦbᵦ / D`. Each step takes one Cholesky factorisation.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -15,7 +15,7 @@ from ...._backend import Array, HostArray, library_of
 from ...._backend.on_host.minimization import minimize_within
 from ...accuracy import equilibrate
 from ...solvers.svd import project_out
-from .moments import BandedMoments
+from .moments import BandedMoments, typical_traces
 
 Score: TypeAlias = Callable[[HostArray], tuple[float, HostArray]]
 """From v to twice the mean score of some targets, and its derivative by `log v`."""
@@ -24,40 +24,47 @@ STRONG = 100
 
 
 def reml_optimum(
-    banded: BandedMoments, df: float, traces: HostArray, targets: HostArray, start: HostArray
+    patterns: Sequence[tuple[BandedMoments, HostArray]], start: HostArray
 ) -> HostArray:
-    """The `vᵦ tr Kᵦ` that is best for these `targets` together, from such a `start`. `df` is m.
+    """The v that is best for some targets of each pattern together, from the v of a `start`.
 
     Steps are taken in `log(1 + vᵦ tr Kᵦ / cᵦ)`, where cᵦ is about the weakest signal that the band
     can show. That is logarithmic for a strong band, and reaches 0 for one with no signal.
     """
-    library, moments = banded.library, banded.moments.targets(banded.library.asarray(targets))
-    eps, live = library.eps(library.max_float), traces > 0
-    weakest = np.sqrt(np.minimum(np.bincount(banded.codes), df))
-    units = weakest / np.where(live, traces, 1)
-    Y = project_out(moments.rhs.T, banded.free_left).T
-    score: Score = partial(_dual, banded, df, Y, moments.rss)
-    if banded.kernels is None:
-        columns = (
-            banded.columns(np.arange(len(banded.codes))) * library.xp.sqrt(banded.variance)[:, None]
-        )
-        score = partial(_primal, banded, df, Y, moments.rss, columns, columns @ columns.T)
+    first, df = patterns[0][0], sum(banded.df for banded, _ in patterns) / len(patterns)
+    traces = typical_traces(banded for banded, _ in patterns)
+    eps, live = first.library.eps(first.library.max_float), traces > 0
+    weakest = np.sqrt(np.minimum(np.bincount(first.codes), df))
+    units, scores = weakest / np.where(live, traces, 1), [_score(*own) for own in patterns]
+    weights = np.array([len(targets) for _, targets in patterns])
     # Beyond this, the rounding error of a singular matrix would swamp the identity.
-    largest = 1e-2 / eps if banded.prepared.gram is None else eps**-1.5
+    largest = 1e-2 / eps if any(x.prepared.gram is None for x, _ in patterns) else eps**-1.5
 
     def objective(position: HostArray) -> tuple[float, HostArray]:
         ratios = np.maximum(np.expm1(position), eps**0.5)
-        value, slope = score(ratios * units * live)
-        return value, slope * (1 + ratios) / ratios
+        each = zip(*(score(ratios * units * live) for score in scores), strict=True)
+        value, slope = (np.average(x, axis=0, weights=weights) for x in each)
+        return float(value), slope * (1 + ratios) / ratios
 
     limits = np.log1p(largest / weakest) * live
-    starts = [start, *[STRONG * (start.sum() + df)] * (df < 2 * len(banded.codes))]
+    starts = [start * traces, *[STRONG * (start @ traces + df)] * (df < 2 * len(first.codes))]
     ends = [
         minimize_within(objective, np.minimum(np.log1p(x / weakest), limits), limits)
         for x in starts
     ]
     found = min(ends, key=lambda end: end[0])[1]
-    return np.asarray(np.expm1(found) * weakest)
+    return np.asarray(np.expm1(found) * units)
+
+
+def _score(banded: BandedMoments, targets: HostArray) -> Score:
+    library = banded.library
+    moments = banded.moments.targets(library.asarray(targets))
+    Y = project_out(moments.rhs.T, banded.free_left).T
+    if banded.kernels is not None:
+        return partial(_dual, banded, Y, moments.rss)
+    columns = banded.columns(np.arange(len(banded.codes)))
+    columns = columns * library.xp.sqrt(banded.variance)[:, None]
+    return partial(_primal, banded, Y, moments.rss, columns, columns @ columns.T)
 
 
 def _inverse_factor(matrix: Array) -> tuple[Array, Array]:
@@ -78,16 +85,10 @@ def _value(df: float, squares: Array, log_det: Array) -> float:
 
 
 def _primal(
-    banded: BandedMoments,
-    df: float,
-    Y: Array,
-    rss: Array,
-    columns: Array,
-    gram: Array,
-    v: HostArray,
+    banded: BandedMoments, Y: Array, rss: Array, columns: Array, gram: Array, v: HostArray
 ) -> tuple[float, HostArray]:
     """From `I + SGS` with `S = diag √v`, whose accuracy does not depend on the bands' scales."""
-    library, scale = banded.library, banded.by_column(np.sqrt(v))[:, None]
+    library, df, scale = banded.library, banded.df, banded.by_column(np.sqrt(v))[:, None]
     dots, (inverse, log_det) = library.column_dots, _inverse_factor(scale * gram * scale.T)
     coef = inverse.T @ (inverse @ (scale * (columns @ Y)))
     missed = Y - columns.T @ (scale * coef)
@@ -96,15 +97,13 @@ def _primal(
     return _value(df, squares, log_det), banded.by_band(slopes)
 
 
-def _dual(
-    banded: BandedMoments, df: float, Y: Array, rss: Array, v: HostArray
-) -> tuple[float, HostArray]:
+def _dual(banded: BandedMoments, Y: Array, rss: Array, v: HostArray) -> tuple[float, HostArray]:
     """From V. The derivative by vᵦ is `tr (V⁻¹ − m uu'/D) Kᵦ`, with `u = V⁻¹y`."""
     assert banded.kernels is not None
     library, (inverse, log_det) = banded.library, _inverse_factor(banded.kernel(v))
-    xp, whitened = library.xp, inverse @ Y
+    xp, df, whitened = library.xp, banded.df, inverse @ Y
     squares = rss + library.column_dots(whitened, whitened)
     u = inverse.T @ whitened * xp.sqrt(df / Y.shape[1] / squares)
-    middle = xp.reshape(inverse.T @ inverse - u @ u.T, (-1,))
+    middle = xp.reshape(banded.restricted(inverse.T @ inverse - u @ u.T), (-1,))
     slopes = xp.stack([middle @ xp.reshape(K, (-1,)) for K in banded.kernels])
     return _value(df, squares, log_det), v * library.to_host(slopes)

@@ -11,10 +11,12 @@ import numpy as np
 
 from ...._backend import Array, HostArray, Indices, library_of, track
 from ...factorization.factorization import Factorization
-from ..base import Criterion, MomentCriterion
+from ...fitting.groups import join_some
+from ..base import MomentCriterion
 from ..folds.base import CrossValidation
+from ..patterns import Scored
 from ..search import curves
-from .moments import BandedMoments
+from .moments import BandedMoments, typical_traces
 
 
 class Best(NamedTuple):
@@ -43,29 +45,21 @@ class Best(NamedTuple):
         return distinct, labels.reshape(-1)
 
 
-class Scan:
-    """`deciding` marks the targets of a single curve. Without it, each target has its own."""
+class BandedPattern:
+    """Targets that have the same rows, with the moments of those rows and of each training set."""
 
-    def __init__(self, banded: BandedMoments, criterion: Criterion) -> None:
-        self.banded, self.criterion, self.traces = banded, criterion, banded.traces()
-        self.live = self.traces > 0 if self.traces.any() else self.traces == 0
-        self.deciding: Array | None = None
-        self.folds = []
-        if isinstance(criterion, CrossValidation):
-            criterion.reuses_folds = True
-            for number in track(range(criterion.n_folds), "fold"):
-                train, scores = criterion.split(banded.problem, number)
+    def __init__(self, scored: Scored, banded: BandedMoments) -> None:
+        self.scored, self.banded, self.targets = scored, banded, scored.targets
+        self.criterion, self.folds = scored.criterion, []
+        if isinstance(self.criterion, CrossValidation):
+            self.criterion.reuses_folds = True
+            for number in track(range(self.criterion.n_folds), "fold"):
+                train, scores = self.criterion.split(banded.problem, number)
                 self.folds.append((BandedMoments(banded.problem, train, banded.codes), scores))
 
-    def scales(self, shares: HostArray) -> HostArray:
-        """The w that gives these shares, and leaves the total prior variance as it was."""
-        if not self.traces.any():
-            return shares
-        return np.asarray(shares * self.traces.sum() / np.where(self.live, self.traces, 1))
-
-    def losses(self, shares: HostArray, alphas: HostArray) -> Array:
+    def losses(self, scales: HostArray, alphas: HostArray) -> Array:
         """(a, folds, k)"""
-        library, scales = self.banded.library, self.scales(shares)
+        library, criterion = self.banded.library, self.criterion
         alpha = library.constant(alphas[:, None])
 
         def factorize(banded: BandedMoments) -> Factorization:
@@ -74,24 +68,45 @@ class Scan:
 
         if self.folds:
             scores = [scores(factorize(train))(alpha) for train, scores in self.folds]
-            return self.criterion.scoring.loss(library.xp.stack(scores, axis=1))
-        if isinstance(self.criterion, MomentCriterion):
-            return self.criterion.losses(self.banded.problem, factorize(self.banded))(alpha)
-        return self.criterion.losses(*self.banded.exactly(scales))(alpha)
+            losses = criterion.scoring.loss(library.xp.stack(scores, axis=1))
+            return self.scored.in_all_folds(losses)
+        if isinstance(criterion, MomentCriterion):
+            return criterion.losses(self.banded.problem, factorize(self.banded))(alpha)
+        return criterion.losses(*self.banded.exactly(scales))(alpha)
+
+
+class Scan:
+    """Of k targets. Those that are in none of the `patterns` have too few rows, and score NaN."""
+
+    def __init__(self, patterns: Sequence[BandedPattern], k: int) -> None:
+        self.patterns, self.k, self.library = patterns, k, patterns[0].banded.library
+        self.members = tuple(own.targets for own in patterns)
+        self.traces = typical_traces(own.banded for own in patterns)
+        self.live = self.traces > 0 if self.traces.any() else self.traces == 0
+        self.deciding: Array | None = None
+        """Marks the targets of a single curve. Without it, each target has its own."""
+
+    def scales(self, shares: HostArray) -> HostArray:
+        """The w that gives these shares, and leaves the total prior variance as it was."""
+        if not self.traces.any():
+            return shares
+        return np.asarray(shares * self.traces.sum() / np.where(self.live, self.traces, 1))
 
     def one(self, shares: HostArray, alphas: HostArray) -> Best:
-        losses = self.losses(shares, alphas)
-        values = self.banded.library.to_host(curves(losses, self.deciding))
+        each = [own.losses(self.scales(shares), alphas) for own in self.patterns]
+        losses = join_some(each, self.members, self.k, 2)
+        values = self.library.to_host(curves(losses, self.deciding))
         values = np.where(np.isnan(values), np.inf, values)
-        each = np.broadcast_to(shares, (values.shape[1], len(shares)))
-        return Best(losses, values.min(axis=0), alphas[values.argmin(axis=0)], each)
+        shares = np.broadcast_to(shares, (values.shape[1], len(shares)))
+        return Best(losses, values.min(axis=0), alphas[values.argmin(axis=0)], shares)
 
     def best(self, candidates: Sequence[HostArray], alphas: HostArray) -> Best:
         def run(own: Iterable[HostArray]) -> Best:
             return reduce(Best.merge, (self.one(shares, alphas) for shares in own))
 
-        library, m = self.banded.library, self.banded.moments.rhs.shape[0]
+        first = self.patterns[0]
         # A user's scorer may not be safe in threads, and a stream may not be read by two at once.
-        if self.criterion.scoring.external or (self.criterion.holds_out and not self.folds):
+        if first.criterion.scoring.external or (first.criterion.holds_out and not first.folds):
             return run(track(candidates, "candidate"))
-        return reduce(Best.merge, library.in_threads(run, candidates, m * m, "candidate"))
+        size = first.banded.moments.rhs.shape[0] ** 2
+        return reduce(Best.merge, self.library.in_threads(run, candidates, size, "candidate"))

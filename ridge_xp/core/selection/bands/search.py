@@ -7,19 +7,21 @@ import numpy as np
 
 from ...._backend import Array, DType, HostArray, Indices, Library, track
 from ...factorization.training import require_residual_digits
-from ...fitting.groups import Members
-from ...fitting.model import Problem, Solver
+from ...fitting.groups import Group, join_some
+from ...fitting.model import Problem
 from ...fitting.solving import with_enough_precision
 from .. import grid
 from ..absorbed import for_effects
 from ..base import Criterion
 from ..criteria import REML
+from ..folds.base import CrossValidation
+from ..patterns import Scored, ScoredPatterns
 from ..search import NO_SCORE, Search, curves, require_room
 from . import candidates
 from .fitting import fit_groups
 from .moments import BandedMoments
 from .optimum import reml_optimum
-from .scan import Best, Scan
+from .scan import BandedPattern, Best, Scan
 
 CANDIDATES = 32
 """The default of `n_candidates`."""
@@ -38,8 +40,9 @@ def search_bands(
     per_target: bool,
     keep_predictions: bool,
     bands: Bands,
-) -> tuple[Search, Solver, Members]:
-    """As `search`, and the targets of each group that shares a candidate."""
+    patterns: ScoredPatterns | None,
+) -> tuple[Search, list[Group]]:
+    """As `search`, with the groups of targets that share their rows and a candidate."""
     library, criterion = problem.rows.library, for_effects(criterion, problem)
     by_row = problem.covariance.needs_rows or criterion.holds_out
     inputs = (problem.rows.indexable, problem.penalty, problem.sigma2, alphas)
@@ -47,26 +50,46 @@ def search_bands(
     require_room(problem, alphas, criterion)
     given = None if alphas is None else library.to_host(alphas).astype(float)
 
-    def work(dtype: DType) -> tuple[Search, Solver, Members]:
-        reduction = criterion.reduce(problem, dtype)
-        _require_values(library, reduction)
-        if by_row:
-            require_residual_digits(reduction.moments, dtype)
-        sets = criterion.n_folds + (criterion.n_folds > 1)
-        BandedMoments.require_room(reduction.moments, int(bands.codes.max()) + 1, sets)
-        banded = BandedMoments(problem, reduction, bands.codes, not criterion.holds_out)
-        scan = Scan(banded, criterion)
+    each = [Scored(tuple(range(problem.rows.n_targets)), problem, criterion)]
+    if patterns is not None:
+        each = [own for _, own in patterns.each_scored()]
+    share_kernels = patterns is not None and patterns.share_kernel
+
+    def work(dtype: DType) -> tuple[Search, list[Group]]:
+        scan = _scan(problem, each, bands.codes, dtype, share_kernels)
         choice, coarse = _Choice.of(scan, per_target, bands.n_candidates, given is None)
         by = choice.by_reml if isinstance(criterion, REML) else choice.by_trial
         tried, best = by(coarse if given is None else given)
-        if np.any(best.score == np.inf) and library.xp.any(library.xp.isnan(best.losses)):
+        undefined = library.xp.isnan(best.losses) & library.asarray(choice.grades >= 0)
+        if np.any(best.score == np.inf) and library.xp.any(undefined):
             raise ValueError(NO_SCORE)
         # At the top of the default grid the fit is the unpenalised terms alone.
         on = (best.alpha < (coarse[-1] if given is None else np.inf))[:, None] & (scan.traces > 0)
         best = best._replace(shares=best.shares * on)
-        return fit_groups(scan, best, library.constant(tried), choice.df, keep_predictions)
+        return fit_groups(scan, best, library.constant(tried), keep_predictions, patterns)
 
     return with_enough_precision(work, problem, by_row)
+
+
+def _scan(
+    whole: Problem, each: list[Scored], codes: Indices, dtype: DType, share_kernels: bool
+) -> Scan:
+    """Reduce the rows of each pattern, and of its folds, to moments by band."""
+    sets = sum(own.criterion.n_folds + isinstance(own.criterion, CrossValidation) for own in each)
+    count, sharing = int(codes.max()) + 1, share_kernels * (len(each) - 1)
+    patterns, shared = [], None
+    for own in each:
+        reduction = own.criterion.reduce(own.problem, dtype)
+        _require_values(whole.rows.library, reduction)
+        if own.problem.covariance.needs_rows or own.criterion.holds_out:
+            require_residual_digits(reduction.moments, dtype)
+        if not patterns:
+            BandedMoments.require_room(reduction.moments, count, sets, sharing)
+            shared = BandedMoments(whole, whole.reduce(dtype), codes).kernels if sharing else None
+        remembers = len(each) == 1 and not own.criterion.holds_out
+        banded = BandedMoments(own.problem, reduction, codes, remembers, shared)
+        patterns.append(BandedPattern(own, banded))
+    return Scan(patterns, whole.rows.n_targets)
 
 
 def _require_values(library: Library, arrays: object) -> None:
@@ -81,12 +104,10 @@ class _Choice(NamedTuple):
     """A way to choose takes a grid of alphas, and gives the one that it ended with and the best."""
 
     scan: Scan
-    df: float
-    """The number of rows, less the unpenalised terms."""
     squares: HostArray
     """(some curves, bands): what each band fits under equal shares"""
-    varies: HostArray
-    """(k,): whether each target is not constant"""
+    grades: HostArray
+    """(k,): 1 for a target that varies, 0 for a constant, and −1 for one with too few rows"""
     n_candidates: int
     extends_grid: bool
 
@@ -95,28 +116,30 @@ class _Choice(NamedTuple):
         cls, scan: Scan, per_target: bool, n_candidates: int, extends_grid: bool
     ) -> tuple["_Choice", HostArray]:
         """From the fit with equal shares, which also gives the default grid."""
-        banded, library, dtype = scan.banded, scan.banded.library, scan.banded.problem.dtype
-        equal = banded.exactly(scan.scales(scan.live / scan.live.sum()))[1]
-        if not per_target and banded.moments.n_targets > 1:
-            scan.deciding = scan.criterion.deciding_targets(equal, dtype)
-        coarse = library.xp.exp(grid.coarse_grid(equal, scan.deciding))
-        squares = candidates.explained(banded, equal, coarse)
+        library, first, scales = scan.library, scan.patterns[0], scan.live / scan.live.sum()
+        equal = [own.banded.exactly(scan.scales(scales))[1] for own in scan.patterns]
+
+        def grades(criterion: Criterion | type[Criterion]) -> Array:
+            each = [criterion.grades(fit, first.banded.problem.dtype) for fit in equal]
+            return join_some(each, scan.members, scan.k, 0, -1.0)
+
+        if not per_target and scan.k > 1:
+            found = grades(first.criterion)
+            scan.deciding = library.xp.equal(found, library.xp.max(found))
+        coarse = library.xp.exp(grid.spanning_grid(equal, scan.members, scan.deciding))
+        pairs = zip(scan.patterns, equal, strict=True)
+        squares = np.vstack([candidates.explained(own.banded, fit, coarse) for own, fit in pairs])
         if not per_target:
             squares = np.sum(squares / squares.sum(axis=1, keepdims=True), axis=0, keepdims=True)
-        df, varies = (
-            float(equal.restricted_df()),
-            library.to_host(Criterion.grades(equal, dtype)) > 0,
-        )
-        return cls(scan, df, squares, varies, n_candidates, extends_grid), library.to_host(
-            coarse
-        ).astype(float)
+        choice = cls(scan, squares, library.to_host(grades(Criterion)), n_candidates, extends_grid)
+        return choice, library.to_host(coarse).astype(float)
 
     def _first(self, count: int, alphas: HostArray) -> Best:
         return self.scan.best(candidates.propose(self.scan.live, self.squares, count), alphas)
 
     @property
     def n_curves(self) -> int:
-        return len(self.varies) if self.scan.deciding is None else 1
+        return self.scan.k if self.scan.deciding is None else 1
 
     def by_reml(self, alphas: HostArray) -> tuple[HostArray, Best]:
         """Each curve goes on from its best candidate to its optimum, unless they are too many."""
@@ -140,7 +163,7 @@ class _Choice(NamedTuple):
         for shares in islice((x for x in near if x is not None), local):
             best = best.merge(scan.one(shares, alphas))
         if self.extends_grid and self.n_curves == 1:
-            library = scan.banded.library
+            library = scan.library
             fine = grid.fine_grid(
                 library.constant(np.log(alphas)), curves(best.losses, scan.deciding)
             )
@@ -151,13 +174,15 @@ class _Choice(NamedTuple):
     def _optima(self, best: Best) -> tuple[list[HostArray], list[float]]:
         """The shares and the alpha of each curve's REML optimum, unless it has every band off."""
         scan, total = self.scan, self.scan.traces.sum()
-        each = np.arange(self.n_curves)[:, None] == np.arange(len(self.varies))
-        each = each if scan.deciding is None else scan.banded.library.to_host(scan.deciding)[None]
+        each = np.arange(self.n_curves)[:, None] == np.arange(scan.k)
+        each = each if scan.deciding is None else scan.library.to_host(scan.deciding)[None]
         found = []
         for curve in track(range(self.n_curves), "optimum"):
-            targets = np.flatnonzero(each[curve] & self.varies)
-            if len(targets) and total and self.df > 0:
-                start = best.shares[curve] * total / (best.alpha[curve] or 1e-6 * total)
-                found.append(reml_optimum(scan.banded, self.df, scan.traces, targets, start))
+            counts = each[curve] & (self.grades > 0)
+            patterns = [(x.banded, np.flatnonzero(counts[[*x.targets]])) for x in scan.patterns]
+            patterns = [(banded, own) for banded, own in patterns if len(own) and banded.df > 0]
+            if patterns and total:
+                start = scan.scales(best.shares[curve]) / (best.alpha[curve] or 1e-6 * total)
+                found.append(reml_optimum(patterns, start) * scan.traces)
         found = [x for x in found if x.any()]
         return [x / x.sum() for x in found], [total / x.sum() for x in found]
