@@ -5,19 +5,20 @@ from __future__ import annotations  # `help` then shows the aliases by name.
 from collections.abc import Callable, Iterator
 from functools import partial
 from inspect import Parameter, signature
-from typing import NamedTuple, TypeAlias, TypeVar, Unpack
+from typing import TypeAlias, TypeVar, Unpack
 
 from ._backend import Array, library_of, reporting
 from .calls import explaining_memory, fitting_call, numerics, warn_at_edge
 from .core.accuracy import OutOfRangeError
-from .core.fitting.model import Problem
+from .core.fitting.patterns import fit_patterns
 from .core.fitting.solving import fit_model
 from .core.inference.design import analyse
 from .core.selection.bands.search import Bands, search_bands
 from .core.selection.base import Criterion
 from .core.selection.folds.rows import RowFolds
+from .core.selection.patterns import search_patterns
 from .core.selection.scoring import Scoring
-from .core.selection.search import Search, search
+from .core.selection.search import search
 from .inputs.arguments.options import (
     Keywords,
     alpha_grid,
@@ -30,21 +31,21 @@ from .inputs.arguments.options import (
 from .inputs.arguments.selection.bands import read_bands, read_n_candidates
 from .inputs.arguments.selection.batch_splits import read_batch_cv
 from .inputs.arguments.selection.default_cv import planned_cv, settled_cv
+from .inputs.arguments.selection.patterns import GivenPatterns
 from .inputs.arguments.selection.scoring import ScoringLike, read_loss, scorer_of, with_rows
 from .inputs.arguments.selection.splits import CVLike, read_cv, read_keep_predictions
 from .inputs.rows.data import Data, ignore_unused, with_missing_residuals
 from .inputs.rows.given import Given
-from .inputs.rows.missing import Missing, require_one_pattern
+from .inputs.rows.missing import Missing
 from .inputs.rows.options import Options
 from .inputs.rows.placement import Backend
 from .inputs.rows.training import design_data
 from .inputs.streams.reading import Input, accumulator_of, rows_of
 from .inputs.values.array_like import ArrayLike, BatchesLike, Numbers
+from .inputs.values.frames import Table
 from .inputs.values.parts import PartsLike
 from .results.layout import Layout
 from .results.moments import Moments
-from .results.patterns.fitting import Patterns
-from .results.patterns.selection import PatternSearch
 from .results.refits import refits
 from .results.result import RidgeResult
 from .results.selection import Selection, SelectionLayout
@@ -200,13 +201,17 @@ def select(
         else:
             criterion = read_batch_cv(cv, data, how)
         keep = read_keep_predictions(keep_predictions, criterion, problem.rows)
-        request = _Request(grid, criterion, separately, keep)
+        request, patterns = (grid, criterion, separately, keep), None
+        if isinstance(data, Data) and data.members:
+            each = partial(_pattern_criterion, how, X)
+            patterns = GivenPatterns(data, options, problem, None, criterion, each)
         if has_bands:
-            found, best = _search_bands(data, problem, request, bands, most)
-        elif isinstance(data, Data) and data.members:
-            each = partial(_row_criterion, how, True)
-            searching = PatternSearch(Patterns(data, options, problem), X, criterion, each)
-            found, best = searching.run(grid, separately, keep, Layout.of(data, problem, "svd"))
+            parts = read_bands(bands, data.header, problem, criterion, separately)
+            found, groups = search_bands(problem, *request, Bands(parts.numbers, most), patterns)
+            best = Layout.of_groups(data, problem, groups)._replace(bands=parts)
+        elif patterns is not None:
+            found, groups = search_patterns(patterns, *request)
+            best = Layout.of_groups(data, problem, groups)
         else:
             found, solver = search(problem, *request)
             best = Layout.of(data, problem, solver)
@@ -217,23 +222,10 @@ def select(
         return _delivered(Selection(found, layout), data)
 
 
-class _Request(NamedTuple):
-    """The checked arguments that every kind of search takes."""
-
-    grid: Array | None
-    criterion: Criterion
-    per_target: bool
-    keep_predictions: bool
-
-
-def _search_bands(
-    data: Input, problem: Problem, request: _Request, bands: object, n_candidates: int
-) -> tuple[Search, Layout]:
-    parts = read_bands(bands, data.header, problem, request.criterion, request.per_target)
-    if isinstance(data, Data):
-        require_one_pattern(data, "bands")
-    found, solver, members = search_bands(problem, *request, Bands(parts.numbers, n_candidates))
-    return found, Layout.of(data, problem, solver)._replace(members=members, bands=parts)
+def _pattern_criterion(
+    how: Scoring, X: object, data: Data, options: Options, cv: object
+) -> Criterion:
+    return _row_criterion(how, True, Given(X, Table(data.rows.Y), data), options, cv)
 
 
 def _row_criterion(
@@ -293,11 +285,13 @@ def _result(data: Input, options: Options, alpha: Array, is_path: bool) -> Ridge
     Looking for NaN in the rows of weight 0 would cost a fifth of a fit with few columns, so they
     are cleaned only after the sums have failed.
     """
-    problem = make_problem(data, options, alpha.shape[0] if is_path else None)
+    length = alpha.shape[0] if is_path else None
+    problem = make_problem(data, options, length)
     try:
         if isinstance(data, Data) and data.members:
-            layout = Layout.of(data, problem, "svd", is_path)
-            model, layout = Patterns(data, options, problem).fit(alpha, layout)
+            patterns = GivenPatterns(data, options, problem, length)
+            model, groups = fit_patterns(patterns, alpha, not is_path)
+            layout = Layout.of_groups(data, problem, groups, is_path)
         else:
             model, solver = fit_model(problem, alpha, not is_path)
             layout = Layout.of(data, problem, solver, is_path)

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import numpy as np
 
 from .._backend import Array, DType, library_of, tree_map
-from ..core.fitting.groups import join, members_of
+from ..core.fitting.groups import join_some, members_of
 from ..core.fitting.model import Model
 from ..core.inference.fitted import Inference
 from ..core.inference.methods.auto import METHODS, MethodName
@@ -18,7 +18,7 @@ from ..inputs.arguments.options import choice
 from ..inputs.arguments.targets import position, read_targets
 from ..inputs.formulas import Formula
 from ..inputs.values.names import target_axis
-from .layout import Layout, target_label
+from .layout import Layout
 from .record import Record, moved, numeric
 
 P = ParamSpec("P")
@@ -91,24 +91,32 @@ class Axes(Record):
         return map(self._group, range(count)) if count else iter([self])
 
     def _across(self, function: Callable[[Self], T], axis: int) -> T:
-        """`function` of each group, joined along its target `axis`. It may return nested tuples."""
+        """`function` of each group, joined along its target `axis`. It may return nested tuples.
+
+        A group whose rows cannot support it has NaN. That is an error if it leaves no answer.
+        """
         if not self._state.groups:
             return function(self)
-        members, k = self._layout.members, self._state.coef.shape[1]
-
-        def of_group(i: int) -> T:
+        layout, k = self._layout, self._state.coef.shape[1]
+        groups, found, refusals = self._state.groups, dict[int, T](), dict[int, str]()
+        for i, targets in enumerate(layout.members):
             try:
-                return function(self._group(i))
+                found[i] = function(self._group(i))
             except UnsupportedError as error:
-                whose = target_label(self._layout.header, members[i][0])
-                raise UnsupportedError(f"for {whose}, {error}") from None
+                refusals[i] = f"for {layout.header.target_label(targets[0])}, {error}"
+                continue
+            if len(found) == 1:
+                self._require_room(found[i], k / len(targets))
+        if refusals and all(groups[i].has_failed for i in found):
+            raise UnsupportedError(refusals[min(refusals, key=lambda i: groups[i].has_failed)])
+        members = tuple(layout.members[i] for i in found)
+        return tree_map(lambda *parts: join_some(parts, members, k, axis), *found.values())
 
-        first, sizes = of_group(0), list[int]()
-        tree_map(lambda x: sizes.append(math.prod(x.shape)), first)
+    def _require_room(self, answer: object, times: float) -> None:
+        k, sizes = self._state.coef.shape[1], list[int]()
+        tree_map(lambda x: sizes.append(math.prod(x.shape)), answer)
         what, cure = f"this answer for {k:,} targets", "ask for fewer at a time, with target()"
-        require_memory(2 * sum(sizes) * k / len(members[0]), self._state, what, cure)
-        rest = map(of_group, range(1, len(members)))
-        return tree_map(lambda *parts: join(parts, members, axis), first, *rest)
+        require_memory(2 * sum(sizes) * times, self._state, what, cure)
 
     # Axes
 

@@ -1,9 +1,11 @@
 """`Layout`: what a result knows besides its arrays."""
 
+from collections.abc import Sequence
+from statistics import mode
 from typing import NamedTuple
 
 from ..core.effects.levels import AbsorbedSet
-from ..core.fitting.groups import Members
+from ..core.fitting.groups import Group, Members
 from ..core.fitting.model import Problem
 from ..inputs.formulas import Formula
 from ..inputs.streams.accumulator import Accumulator
@@ -37,6 +39,17 @@ class Layout(NamedTuple):
         intercept = problem.intercept and not problem.absorbed
         return cls(data.header, is_path, intercept, solver, label, absorbed=problem.absorbed)
 
+    @classmethod
+    def of_groups(
+        cls, data: Input, problem: Problem, groups: Sequence[Group], is_path: bool = False
+    ) -> "Layout":
+        layout = cls.of(data, problem, mode(group.solver for group in groups), is_path)
+        if len(groups) == 1:
+            return layout
+        each = (cls.of(data, problem._replace(covariance=x.covariance), x.solver) for x in groups)
+        labels = tuple((own.solver, own.covariance) for own in each)
+        return layout._replace(members=tuple(group.targets for group in groups), labels=labels)
+
     def of_targets(self, numbers: list[int] | tuple[int, ...], group: int | None) -> "Layout":
         """For some targets, without groups, and with the labels of one group if that is given."""
         names = self.header.target_names
@@ -46,10 +59,6 @@ class Layout(NamedTuple):
         if group is None or not self.labels:
             return layout
         return layout._replace(solver=self.labels[group][0], covariance=self.labels[group][1])
-
-
-def target_label(header: Header, j: int) -> str:
-    return f"target {header.target_names[j] if header.target_names else j!r}"
 
 
 def covariance_label(problem: Problem) -> str:

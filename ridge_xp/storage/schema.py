@@ -120,7 +120,7 @@ SCHEMA: dict[type, Entry] = {
         "band_penalties",
         alphas="alphas: k c",
         noise="noise: k",
-        mean_eigenvalues="mean_eigenvalues: c",
+        mean_eigenvalues="mean_eigenvalues: k c",
     ),
     KernelResult: Entry("kernel_result", state="_state", layout="_layout"),
     KernelState: Entry("kernel_state", model="model", scores="scores"),

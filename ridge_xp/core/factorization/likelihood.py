@@ -58,7 +58,7 @@ class BandPenalties(NamedTuple):
     noise: Array
     """(k,): as in `VarianceComponents`"""
     mean_eigenvalues: Array
-    """(bands,): the trace of each band's kernel, over m"""
+    """(k, bands): the trace of each band's kernel, over m"""
 
     def variance_components(self) -> VarianceComponents:
         """The noise is (k,), and the others are (k, bands)."""

@@ -95,6 +95,8 @@ class Problem(NamedTuple):
 
 def constrained(moments: FactoredMoments, penalty: Penalty) -> FactoredMoments:
     """`penalty.constrained`, after making sparse rows small if it would fill them in."""
+    if isinstance(moments.gram_factor, Sparse) and penalty.sum_to_zero is not None:
+        moments = penalty.without_excluded(moments)
     if isinstance(moments.gram_factor, Sparse) and penalty.changes(moments):
         size, p = min(moments.gram_factor.shape), moments.n_features
         what = f"an interaction with a category, among {p:,} columns,"
@@ -131,6 +133,12 @@ class Model(NamedTuple):
     """(levels, a, k): the fixed effects, one set after another"""
     faces: tuple[tuple["Model", ...], ...] = ()
     """Under bounds and a robust covariance, the model of the free columns by alpha and target."""
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it is known that every answer is NaN."""
+        library = library_of(self)
+        return self.ok is not None and library.known(library.xp.any(self.ok)) is False
 
     @property
     def centre(self) -> Centre:

@@ -151,11 +151,11 @@ def _by_iteration(
 
 
 def solve_prepared(
-    problem: Problem, prepared: Prepared, alpha: Array, single: bool
+    problem: Problem, prepared: Prepared, alpha: Array, single: bool, kernel: Array | None = None
 ) -> tuple[Model, Solver]:
-    """As `fit_model`, once the rows have been reduced."""
+    """As `fit_model`, from the moments, and from their `row_kernel` if the caller has it."""
     moments, penalty, gram, ok, spectrum = prepared
-    coef = kernel = None
+    coef = None
     solver: Solver = "svd"
     if penalty.bounds is not None:
         coef, solved, solver = solve_bounded(moments, penalty, alpha, problem.solver)
@@ -165,7 +165,7 @@ def solve_prepared(
     elif _tries_cholesky(problem, prepared, alpha, single):
         if gram is None:  # Otherwise the check before the pass allowed for this.
             limits.require_factorable(moments.gram_factor.shape[penalty.free is not None], moments)
-        if moments.is_wide and penalty.free is None:
+        if kernel is None and moments.is_wide and penalty.free is None:
             kernel = row_kernel(moments, penalty)
         found, solved = _by_cholesky(prepared, kernel, alpha)
         if library_of(moments).is_traced(solved):

@@ -32,6 +32,9 @@ class Header(NamedTuple):
     drops_missing: bool = False
     """Whether the rows were read with `missing="drop"`, as new rows then are."""
 
+    def target_label(self, j: int) -> str:
+        return f"target {self.target_names[j] if self.target_names else j!r}"
+
     def dtype(self, library: Library) -> DType:
         """The float type of results."""
         return library.xp.float32 if self.single_precision else library.max_float
