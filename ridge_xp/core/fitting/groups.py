@@ -56,14 +56,16 @@ def join_some(
 
 
 def joined(
-    each: Sequence[Group], moments: FactoredMoments | None = None, alpha: Array | None = None
+    models: Sequence[Model],
+    members: Members,
+    moments: FactoredMoments | None = None,
+    alpha: Array | None = None,
 ) -> Model:
     """The model of all targets, which predicts by itself and leaves inference to its groups.
 
     `moments` are those of all targets, if the groups have the same rows. `alpha` is by default each
     target's own.
     """
-    models, members = [x.model for x in each], tuple(x.targets for x in each)
     if len(models) == 1:
         return models[0]
     xp = library_of(models[0]).xp

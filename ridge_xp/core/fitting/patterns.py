@@ -93,7 +93,8 @@ class Patterns(ABC):
 
     def join(self, groups: Sequence[Group], alpha: Array) -> Model:
         """The model of all targets."""
-        model = joined(groups, alpha=alpha)
+        members, models, *_ = zip(*groups, strict=True)
+        model = joined(models, members, alpha=alpha)
         if not self.whole.keep_residuals or model.residuals is not None:
             return model
         rows = Rows(self.rows.X, self.rows.Y)

@@ -11,7 +11,7 @@ from ...effects.within import Within
 from ...factorization.likelihood import BandPenalties
 from ...factorization.points import training_residuals
 from ...fitting.absorbing import with_effects
-from ...fitting.groups import Group, join_some, joined, members_of
+from ...fitting.groups import Group, Members, join_some, joined, members_of
 from ...fitting.model import Model, Solver
 from ...fitting.patterns import Patterns, fit_pattern
 from ...fitting.solving import solve_prepared
@@ -61,20 +61,21 @@ def fit_groups(
 
 def _with_same_rows(banded: BandedMoments, groups: list[Group]) -> Model:
     """The model of all targets."""
-    problem, model = banded.problem, joined(groups, banded.moments)
+    members, models, *_ = zip(*groups, strict=True)
+    problem, model = banded.problem, joined(models, members, banded.moments)
     if (rows := problem.rows.indexable) and problem.keep_residuals:
         residuals = training_residuals(rows, banded.moments, model.coef, problem.dtype)
         model = model._replace(residuals=residuals)
-    return model if problem.within is None else _with_effects(model, problem.within, groups)
+    return model if problem.within is None else _with_effects(model, problem.within, members)
 
 
-def _with_effects(model: Model, within: Within, groups: list[Group]) -> Model:
+def _with_effects(model: Model, within: Within, members: Members) -> Model:
     """The effects of all targets are found together, and each group then takes its own."""
-    model, each = with_effects(model, within), []
-    for own, group in zip(model.groups, groups, strict=False):
-        part = model.targets(within.rows.library.asarray(group.targets))
-        each.append(own._replace(moments=part.moments, effects=part.effects))
-    return model._replace(groups=tuple(each))
+    model, groups = with_effects(model, within), []
+    for group, own in zip(model.groups, members, strict=False):
+        part = model.targets(within.rows.library.asarray(own))
+        groups.append(group._replace(moments=part.moments, effects=part.effects))
+    return model._replace(groups=tuple(groups))
 
 
 def _fit_pattern(
