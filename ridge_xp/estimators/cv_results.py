@@ -12,11 +12,11 @@ from ..core.selection.absorbed import for_effects
 from ..core.selection.leave_one_out import LeaveOneOut
 from ..core.selection.scoring import Scoring, targets_only
 from ..inputs.arguments.options import alpha_grid, make_problem
+from ..inputs.arguments.selection.patterns import GivenPatterns
 from ..inputs.rows.data import Data
 from ..inputs.rows.given import on_host
 from ..inputs.rows.options import Options
 from ..inputs.values.arrays import is_dask
-from ..results.patterns.fitting import Patterns
 
 NEEDS_ROWS = (
     "store_cv_results needs the rows in memory, all at once, and no bands; drop it, and read the "
@@ -51,10 +51,10 @@ def cv_results(X: object, y: object, keywords: dict[str, Any], alphas: Array) ->
         if not data.members:
             values[:] = _held_out(problem, grid)
         else:
-            patterns = Patterns(data, options, problem)
+            patterns = GivenPatterns(data, options, problem)
             for i, targets in enumerate(data.members):
-                if (group := patterns.group(i)).has_enough:
-                    values[:, list(targets), :] = _held_out(group.problem, grid)
+                if (pattern := patterns.pattern(i)).has_enough:
+                    values[:, list(targets), :] = _held_out(pattern.problem, grid)
         if keywords["scoring"] is None:
             own = targets_only(rows)
             weight = 1 if own.weight is None else on_host(own.weight)[:, None, None]
