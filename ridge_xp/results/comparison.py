@@ -79,9 +79,10 @@ def table(
     rows = [[stub, *chain(*(part.cells[i] for part in parts))] for i, stub in enumerate(stubs)]
     widths, shown = [len(part.header) for part in parts], set(kept)
     hidden = [term for term, own in terms.items() if len(own) > 1 and shown.isdisjoint(own)]
+    sets = {own.name for result in results for own in result._layout.absorbed}
     footer = [
         *_fact_rows([{"Target": style.label(fit.target)} for fit in fits], widths),
-        *_fact_rows([_controls(result, hidden, style) for result in results], widths, "no"),
+        *_fact_rows([_controls(result, hidden, sets, style) for result in results], widths, "no"),
         *_fact_rows([*map(fit_facts, results)], widths),
         *_fact_rows([part.facts for part in parts], widths, last=True),
     ]
@@ -140,11 +141,19 @@ def _fits(models: object) -> Iterator[_Fit]:
             yield _Fit(heading, name, one_target(result, j))
 
 
-def _controls(result: Fitted, hidden: list[str], style: Style) -> dict[str, str]:
-    """What the fit allows for that has no rows: fixed effects, and `hidden` terms of a formula."""
-    terms = term_members(result)
-    names = [f"Fixed effects: {style.label(own.name)}" for own in result._layout.absorbed]
-    return dict.fromkeys(names + [style.label(term) for term in hidden if term in terms], "yes")
+def _controls(result: Fitted, hidden: list[str], sets: set[str], style: Style) -> dict[str, str]:
+    """What the fit allows for that has no rows: fixed effects, and `hidden` terms of a formula.
+
+    The dummies of a least-squares fit are fixed effects too, if other fits absorb those `sets`.
+    """
+    terms, absorbed = term_members(result), [own.name for own in result._layout.absorbed]
+    own = [term for term in hidden if term in terms]
+    if not result._library.to_host(result._state.alpha).any():
+        dummies = {term: name for name in sets for term in (name, f"C({name})")}
+        absorbed += [dummies[term] for term in own if term in dummies]
+        own = [term for term in own if term not in dummies]
+    names = [f"Fixed effects: {style.label(name)}" for name in absorbed]
+    return dict.fromkeys([*names, *map(style.label, own)], "yes")
 
 
 def _fact_rows(

@@ -273,3 +273,22 @@ BAD = {
 def test_bad_input(message):
     with pytest.raises((TypeError, ValueError), match=message):
         BAD[message]()
+
+
+def test_a_panel_names_its_clusters_and_hides_what_is_absorbed():
+    data = DATA.assign(founded=FIRM**2)
+    models = [
+        rx.Ridge.from_formula(
+            f"wage ~ a + founded {rest}", data, alpha=0, cov_type="CR1", **options
+        )
+        for rest, options in (
+            ("+ C(year)", {"clusters": "firm"}),
+            ("| C(firm) + year", {"clusters": ["firm", "year"]}),
+            ("| firm", {"clusters": FIRM}),
+        )
+    ]
+    rows = read(rx.table(models, keep=["a", "founded"], labels={"firm": "Firm"}))
+    assert rows["Clustered by"] == [["Firm", "Firm and year", ""]]
+    assert rows["Clusters"] == [["12", "12 and 4", "12"]]
+    assert rows["Fixed effects: year"] == [["yes", "yes", "no"]]
+    assert [row[1:] for row in rows["founded"]] == [["n/a", "n/a"], ["", ""]]

@@ -13,8 +13,10 @@ import numpy as np
 
 from ..._backend import NUMPY, Array, HostArray, Indices, library_of, tree_map
 from ..accuracy import PrecisionError
-from ..effects.deletion import without_rows
-from ..effects.dummies import ROUNDING, Dummies
+from ..effects.deletion import require_no_extreme, without_rows
+from ..effects.dummies import Dummies
+from ..effects.schur import ROUNDING
+from ..effects.within import Within
 from ..factorization.projected import ProjectedRows
 from ..factorization.training import TrainingRows
 from ..passes.limits import require_memory
@@ -22,35 +24,36 @@ from ..structures.spectrum import Spectrum
 from .reduced import Reduced, from_values, measured
 from .totals import Clusters
 
+CLASSIC_CURE = "use cov_type='CR1', or 'HAC' with max_lag"
 NOT_TRACED = (
     "the jackknife cannot be traced where effects in absorb cross its clusters or blocks; "
-    "use cov_type='CR1', or 'HAC' with max_lag"
+    + CLASSIC_CURE
 )
 
 
 def reduce_with_effects(
-    rows: TrainingRows, clusters: Clusters, dummies: Dummies, spectrum: Spectrum
+    rows: TrainingRows, clusters: Clusters, within: Within, spectrum: Spectrum
 ) -> Iterator[tuple[Reduced, Array]]:
     """The clusters a few at a time, each time with their (clusters, rows, r) coordinates."""
-    library, own, (k, r) = rows.source.library, rows.source.indexable, spectrum.coordinates.shape
-    assert own is not None
+    library, dummies, (k, r) = rows.source.library, within.dummies, spectrum.coordinates.shape
     if rows.dtype != library.max_float:
         raise PrecisionError
     if library.is_traced(spectrum):
         raise TypeError(NOT_TRACED)
-    values = library.to_host(library.stop_gradient(rows.map(_values, size=library.block_rows(r))))
-    values, penalised = values.copy(), library.to_host(library.stop_gradient(spectrum.penalised))
-    values[:, 0] = 0  # The intercept is one of the effects.
-    for members in _batches(clusters.of_rows(own), dummies, r + k + dummies.m):
+    values, penalised = (
+        host_values(rows),
+        library.to_host(library.stop_gradient(spectrum.penalised)),
+    )
+    for members in _batches(clusters.of_rows(within.rows), dummies, r + k + dummies.schur.m):
         given = values[members] * (members >= 0)[..., None]
         reduced = from_values(_whitened(given, members, dummies), r)
         if np.any(reduced.outlying()):
-            reduced = measured(reduced, *_on_others(reduced, members, dummies, values), penalised)
+            reduced = measured(reduced, *_on_others(reduced, members, within, values), penalised)
         yield tree_map(library.constant, reduced), library.constant(given[..., :r])
 
 
 def _on_others(
-    reduced: Reduced, members: Indices, dummies: Dummies, values: HostArray
+    reduced: Reduced, members: Indices, within: Within, values: HostArray
 ) -> tuple[HostArray, HostArray]:
     """The sums and the noise that `measured` takes, for the outlying rows of some clusters."""
     outlying, phi, r = np.asarray(reduced.outlying()), np.asarray(reduced.phi), reduced.phi.shape[2]
@@ -60,9 +63,19 @@ def _on_others(
         vectors, rows = phi[g, outlying[g]], members[g, members[g] >= 0]
         vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         own, start = slice(start, start + len(vectors)), start + len(vectors)
-        found = without_rows(dummies, rows, vectors, values[:, :r], values[:, r:])
+        require_no_extreme(within, rows, "the jackknife", CLASSIC_CURE)
+        found = without_rows(within, rows, vectors, values[:, :r], values[:, r:])
         sums[own, own], sums[own, count:], noise[own] = found
     return sums, noise
+
+
+def host_values(rows: TrainingRows) -> HostArray:
+    """(n, r + k): `[φ, residual]` with 0 for the intercept, which is one of the effects."""
+    library = rows.source.library
+    found = rows.map(_values, size=library.block_rows(rows.source.width))
+    values = library.to_host(library.stop_gradient(found)).copy()
+    values[:, 0] = 0
+    return values
 
 
 def _values(rows: ProjectedRows) -> Array:
@@ -74,8 +87,9 @@ def _batches(codes: Indices, dummies: Dummies, width: int) -> Iterator[Indices]:
     numbers = np.arange(len(codes))[dummies.used]
     order, sizes = numbers[np.argsort(codes[numbers], kind="stable")], np.bincount(codes[numbers])
     starts, classes = np.cumsum(sizes) - sizes, np.ceil(3 * np.log2(np.maximum(sizes, 1)))
-    what, cure = "the jackknife's largest cluster", "use cov_type='CR1', or 'HAC' with max_lag"
-    require_memory(4 * int(sizes.max()) * width, codes, what, cure)
+    require_memory(
+        4 * int(sizes.max()) * width, codes, "the jackknife's largest cluster", CLASSIC_CURE
+    )
     for label in np.unique(classes[sizes > 0]):
         chosen = np.flatnonzero((classes == label) & (sizes > 0))
         places = np.arange(sizes[chosen].max())
@@ -95,10 +109,10 @@ def _whitened(values: HostArray, members: Indices, dummies: Dummies) -> HostArra
     # K₁ is I but along each level's weights, where it is the share of them in other clusters.
     levels = dummies.sets[dummies.first][rows]
     cells, places = np.unique(
-        inside.nonzero()[0] * len(dummies.scale) + levels, return_inverse=True
+        inside.nonzero()[0] * len(dummies.schur.scale) + levels, return_inverse=True
     )
     roots: HostArray = np.sqrt(dummies.row_weights[rows])
-    inverse = dummies.scale[cells % len(dummies.scale)] ** 2
+    inverse = dummies.schur.scale[cells % len(dummies.schur.scale)] ** 2
     gains = _gains(np.bincount(places, roots**2) * inverse) * inverse
     if gains.any():
         sums = np.asarray(NUMPY.segment_sum(flat, roots, places, len(cells)))

@@ -7,11 +7,11 @@ from typing import ClassVar, NamedTuple
 
 from ..._backend import Array, library_of, tree_map
 from ..accuracy import safe_divisor
-from ..effects.dummies import Dummies
+from ..effects.within import Within
 from ..factorization.factorization import Factorization, Statistics
 from ..factorization.projected import Shrinkage
 from ..factorization.training import TrainingRows
-from ..passes.rows import Rows, Source
+from ..passes.rows import Source
 from ..passes.tiles import map_tiles
 from . import two_way
 
@@ -38,13 +38,14 @@ class Meat(NamedTuple):
             crossed and (crossed[0].scaled(scale[..., 0, 0]), crossed[1].scaled(scale[..., 0, 0])),
         )
 
-    def _ways(self) -> "tuple[Meat, ...]":
+    def ways(self) -> "tuple[Meat, ...]":
+        """M of each way to cluster, and of their intersection if there are two."""
         return (self._replace(crossed=None), *(self.crossed or ()))
 
     def between(self, vectors: Array) -> Array:
         """(a, k, q, q): `V M V'`, for V of shape (q, r) or (a, k, q, r)."""
         if self.crossed:
-            return two_way.covariance(*(way.between(vectors) for way in self._ways()))
+            return two_way.covariance(*(way.between(vectors) for way in self.ways()))
         terms = [] if self.factor is None else [outer_sum(self.factor @ vectors.mT)]
         if self.matrix is not None:
             product = vectors @ self.matrix @ vectors.mT
@@ -54,7 +55,7 @@ class Meat(NamedTuple):
     def forms(self, vectors: Array) -> Array:
         """(a, k, q): the diagonal of `between`. It is NaN where cancellation has left no digits."""
         if self.crossed:
-            return two_way.variances(*(way.forms(vectors) for way in self._ways()))
+            return two_way.variances(*(way.forms(vectors) for way in self.ways()))
         library = library_of(vectors)
         xp, dots, terms = library.xp, library.row_dots, list[Array]()
         if self.matrix is not None:
@@ -82,6 +83,8 @@ class Sandwich(NamedTuple):
     """Degrees of freedom that replace the usual ones: one number, or (1 + p,), intercept first."""
     unsupported: Array | None = None
     """(probes, r): random combinations of the unit directions that only one cluster informs."""
+    meat_df: Array | None = None
+    """About how many independent terms M has, where joint tests make no allowance for that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +113,8 @@ class Covariance:
         """How the summary describes it."""
         return self.name
 
-    def absorbing(self, dummies: Dummies, rows: Rows) -> "Covariance":
-        """The same assumption, for a fit to these rows with fixed effects."""
-        if self.uses_leverage:
-            dummies.require_factorable(f"cov_type={self.name!r}", "use 'HC1' or 'CR1'")
+    def absorbing(self, within: Within) -> "Covariance":
+        """The same assumption, for a fit with these fixed effects."""
         return self
 
     def sandwich(
@@ -122,7 +123,7 @@ class Covariance:
         return None
 
     def given(self, sandwich: Sandwich) -> Array | None:
-        """The part that came from the user, which is NaN if that was traced and bad."""
+        """A part that is NaN if traced input was bad, so that the fit is not `ok`."""
         return None
 
 
@@ -159,6 +160,9 @@ class ResidualCovariance(Covariance, ABC):
     def df(self) -> Array | None:
         return None
 
+    def meat_df(self, n: Array) -> Array | None:
+        return None
+
     def held_rows(self) -> int:
         """How many vectors of length r the pass holds for each fit, besides M."""
         return 0
@@ -177,8 +181,9 @@ class ResidualCovariance(Covariance, ABC):
 
         most = library.tile_elements // (max(self.held_rows(), r, 256) * r)
         meat, fit = map_tiles(one_tile, alpha, k, max(most, 2)), factorization.statistics(alpha)
-        correction = self.correction(library.promote(factorization.moments.n), fit)
-        return Sandwich(*split_zero(meat, fit, correction), self.df())
+        n = library.promote(factorization.moments.n)
+        ridge, least_squares = split_zero(meat, fit, self.correction(n, fit))
+        return Sandwich(ridge, least_squares, self.df(), meat_df=self.meat_df(n))
 
 
 def with_zero(alpha: Array) -> Array:

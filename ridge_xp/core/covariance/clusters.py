@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 
 from ..._backend import Array, Indices, library_of
-from ..effects.dummies import Dummies
 from ..effects.levels import is_nested, singletons
-from ..factorization.factorization import Statistics
+from ..effects.within import Within
+from ..factorization.factorization import Factorization, Statistics
 from ..factorization.training import TrainingRows
-from ..passes.rows import Rows
-from .base import Meat, ResidualCovariance, Tile, outer_sum, per_df
+from .base import Meat, ResidualCovariance, Sandwich, Tile, outer_sum, per_df
 from .totals import Clusters, Span, row_scores, sum_spans
+from .unsupported import find_probes, unit_rows
 
 Ways = tuple[Clusters, ...]
 """One way to cluster the rows, or two ways and then their intersection."""
@@ -29,14 +29,17 @@ class CR1(ResidualCovariance):
     """Rows that fixed effects of their own fit. Neither n nor C counts them."""
     n_nested: int = 0
     """Fixed effects within clusters, which `df_residual` gets back."""
+    crossing: tuple[Within | None, ...] = (None, None)
+    """For each way, the fixed effects if they cross its clusters."""
 
     @property
     def label(self) -> str:
         return described("CR1", self.ways, "clusters")
 
-    def absorbing(self, dummies: Dummies, rows: Rows) -> "CR1":
+    def absorbing(self, within: Within) -> "CR1":
+        dummies = within.dummies
         sets, ways, alone = dummies.used_sets, self.ways, singletons(dummies.used_sets)
-        clusters = [way.of_rows(rows)[dummies.used] for way in ways]
+        clusters = [way.of_rows(within.rows)[dummies.used] for way in ways]
         levels, count = [np.count_nonzero(x) for x in dummies.totals], int(alone.sum())
         if count:
             sets, clusters = ([x[~alone] for x in each] for each in (sets, clusters))
@@ -47,7 +50,14 @@ class CR1(ResidualCovariance):
             for codes, size in zip(sets, levels, strict=True)
             if not any(is_nested(codes, own) for own in clusters[:2])
         )
-        return CR1(ways, count, max(int(dummies.rank - count - counted), 0))
+        crossing = tuple(way.crossing(within) for way in ways[:2])
+        return CR1(ways, count, max(int(dummies.rank - count - counted), 0), crossing)
+
+    def sandwich(self, rows: TrainingRows, factorization: Factorization, alpha: Array) -> Sandwich:
+        sandwich = super().sandwich(rows, factorization, alpha)
+        each = zip(self.ways, self.crossing, sandwich.least_squares.ways(), strict=False)
+        found = [find_probes(rows.plain(), way, x, factorization, meat) for way, x, meat in each]
+        return sandwich._replace(unsupported=unit_rows(sum(found[1:], found[0])))
 
     def correction(self, n: Array, fit: Statistics) -> Array:
         fit = fit._replace(df_residual=fit.df_residual + self.n_nested)
@@ -56,6 +66,9 @@ class CR1(ResidualCovariance):
     def df(self) -> Array:
         xp = library_of(self.ways[0].used).xp
         return reduce(xp.minimum, (way.n_used for way in self.ways)) - 1
+
+    def meat_df(self, n: Array) -> Array:
+        return self.df()
 
     def held_rows(self) -> int:
         return len(self.ways[-1].sizes)
@@ -91,9 +104,10 @@ def joined(meats: list[Meat]) -> Meat:
 
 
 def described(name: str, ways: Ways, unit: str) -> str:
-    """The name, with the number of clusters in each way unless tracing hides it."""
+    """Such as "CR1, 545 clusters by firm". Tracing may hide the number of clusters."""
     library = library_of(ways[0].used)
     if library.is_traced([way.used for way in ways]):
         return name
-    counts = (f"{int(library.to_host(way.used).sum()):,}" for way in ways[:2])
-    return f"{name}, {' and '.join(counts)} {unit}"
+    counts = " and ".join(f"{int(library.to_host(way.used).sum()):,}" for way in ways[:2])
+    names = [way.name for way in ways[:2]]
+    return f"{name}, {counts} {unit}" + f" by {' and '.join(names)}" * all(names)

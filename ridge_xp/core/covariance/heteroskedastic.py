@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from ..._backend import Array, library_of
 from ..accuracy import safe_sqrt
-from ..effects.dummies import Dummies
 from ..effects.levels import singletons
+from ..effects.within import Within
 from ..factorization.factorization import Statistics
 from ..factorization.projected import ProjectedRows, Resolution
 from ..factorization.training import TrainingRows
-from ..passes.rows import Rows
-from .base import Meat, ResidualCovariance, Tile, outer_sum, per_df
+from .base import Meat, ResidualCovariance, Sandwich, Tile, outer_sum, per_df
 
 
 def scores(rows: ProjectedRows, residuals: Array) -> Array:
@@ -39,18 +38,32 @@ class HC1(HC0):
     n_singletons: int = 0
     """Rows that fixed effects of their own fit, which n does not count."""
 
-    def absorbing(self, dummies: Dummies, rows: Rows) -> "HC1":
-        return HC1(int(singletons(dummies.used_sets).sum()))
+    def absorbing(self, within: Within) -> "HC1":
+        return HC1(int(singletons(within.dummies.used_sets).sum()))
 
     def correction(self, n: Array, fit: Statistics) -> Array:
         return per_df(n - self.n_singletons, fit)
 
 
+@dataclass(frozen=True, eq=False)
 class HC3(ResidualCovariance):
     """`ωᵢ = eᵢ² / (1 − hᵢ)²`. A row of leverage 1 has no residual, so it gets the mean variance."""
 
     name = "HC3"
     uses_leverage = True
+    has_effects: bool = False
+
+    def absorbing(self, within: Within) -> "HC3":
+        within.dummies.require_leverages(f"cov_type={self.name!r}", "use 'HC1' or 'CR1'")
+        return type(self)(True)
+
+    def given(self, sandwich: Sandwich) -> Array | None:
+        """With fixed effects, a traced outlier makes M NaN at every alpha."""
+        matrix = sandwich.ridge.matrix
+        if matrix is None or not self.has_effects:
+            return None
+        xp = library_of(matrix).xp
+        return xp.where(xp.all(xp.isnan(matrix)), xp.nan, xp.zeros_like(matrix[0, 0, 0, 0]))
 
     @staticmethod
     def divisors(rows: ProjectedRows, tile: Tile, resolution: Resolution) -> tuple[Array, Array]:

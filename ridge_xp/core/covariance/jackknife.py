@@ -16,9 +16,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..._backend import Array, DType, compiled, library_of, load
-from ..accuracy import pseudo_reciprocal, safe_divisor
-from ..effects.dummies import Dummies
-from ..effects.levels import is_nested
+from ..accuracy import safe_divisor
+from ..effects.within import Within
 from ..factorization.factorization import Factorization
 from ..factorization.points import mean_coordinates
 from ..factorization.projected import ProjectedRows, Shrinkage
@@ -26,11 +25,12 @@ from ..factorization.training import TrainingRows
 from ..passes.blocks import map_rows
 from ..passes.rows import Rows
 from ..passes.tiles import map_tiles
-from .absorbed import NOT_TRACED, reduce_with_effects
+from .absorbed import CLASSIC_CURE, NOT_TRACED, reduce_with_effects
 from .base import Covariance, Meat, Sandwich, outer_sum, score_rows, split_zero, with_zero
 from .clusters import Ways, described, joined
 from .reduced import ALONE, Reduced, reduce_clusters
 from .totals import Clusters, Span, row_scores, sum_spans
+from .unsupported import PROBES, probes, unit_rows
 
 T = TypeVar("T")
 
@@ -38,7 +38,6 @@ MOST_EXACT = 1000
 """Up to this many clusters, every term is exact."""
 LOW_LEVERAGE = 0.03
 """Up to this leverage, two terms of the series are right to 0.1%."""
-PROBES = 3
 
 NO_GRADIENT = (
     "the jackknife of cov_type='cluster', or of 'HAC' without max_lag, has no gradient; "
@@ -74,22 +73,22 @@ class Jackknife(Covariance):
     needs_rows = True
     working_matrices = 15
     ways: Ways
-    crossing: tuple[Dummies | None, ...] = (None, None, None)
+    crossing: tuple[Within | None, ...] = (None, None, None)
     """For each way, the fixed effects if some must be fitted again without each cluster."""
 
     @property
     def label(self) -> str:
         return described("cluster jackknife", self.ways, "clusters")
 
-    def absorbing(self, dummies: Dummies, rows: Rows) -> "Jackknife":
+    def absorbing(self, within: Within) -> "Jackknife":
         if self.ways[0].cells is None:
             raise TypeError(NOT_TRACED)
-        each = (way.of_rows(rows)[dummies.used] for way in self.ways)
-        nested = [all(is_nested(x, clusters) for x in dummies.used_sets) for clusters in each]
-        if not all(nested):
-            cure = "use cov_type='CR1', or 'HAC' with max_lag"
-            dummies.require_factorable(f"cov_type={self.name!r}", cure)
-        return replace(self, crossing=tuple(None if x else dummies for x in nested))
+        crossing = tuple(way.crossing(within) for way in self.ways)
+        for way, own in zip(self.ways, crossing, strict=True):
+            if own is not None:
+                what = f"cov_type={self.name!r}"
+                within.dummies.require_leverages(what, CLASSIC_CURE, way.of_rows(within.rows))
+        return replace(self, crossing=crossing)
 
     def df(self, concentration: Array) -> Array:
         xp = library_of(concentration).xp
@@ -103,16 +102,16 @@ class Jackknife(Covariance):
         xp, alpha = library.xp, library.forbid_gradient(inputs, NO_GRADIENT)[0]
         fits, random = _Fits.of(factorization, alpha), np.random.default_rng(0)
         sums = [
-            _one_way(rows.plain(), way, dummies, fits, random)
-            for way, dummies in zip(self.ways, self.crossing, strict=False)
+            _one_way(rows.plain(), way, within, fits, random)
+            for way, within in zip(self.ways, self.crossing, strict=False)
         ]
         scales = [(way.n_used - 1) / way.n_used for way in self.ways]
         meat = joined([own.meat.scaled(scale) for own, scale in zip(sums, scales, strict=True)])
-        probes = xp.sum(xp.stack([own.unsupported for own in sums]), axis=0)
+        unsupported = xp.sum(xp.stack([own.unsupported for own in sums]), axis=0)
         return Sandwich(
             *split_zero(meat, factorization.statistics(alpha), 1.0),
             self.df(xp.max(xp.stack([own.concentration for own in sums[:2]]), axis=0)),
-            _unit_rows(probes),
+            unit_rows(unsupported),
         )
 
 
@@ -158,33 +157,25 @@ class _Fits(NamedTuple):
         return map_tiles(one, self.alpha, k if split else 1, max(most, 2))
 
 
-def _unit_rows(vectors: Array) -> Array:
-    library = library_of(vectors)
-    return vectors * pseudo_reciprocal(library.xp.sqrt(library.row_dots(vectors, vectors)))[:, None]
-
-
 def _one_way(
     rows: TrainingRows,
     clusters: Clusters,
-    dummies: Dummies | None,
+    crossing: Within | None,
     fits: _Fits,
     random: np.random.Generator,
 ) -> _Sums:
-    library, spectrum, own = library_of(fits.alpha), fits.factorization.spectrum, rows.source
+    spectrum, own = fits.factorization.spectrum, rows.source
     count, r = len(clusters.sizes), spectrum.present.shape[0]
     total, chosen = None, clusters.used > 0
-    if dummies is None and count > MOST_EXACT and own.size > own.n_features:
+    if crossing is None and count > MOST_EXACT and own.size > own.n_features:
         total, chosen = _low_leverage(rows, clusters, fits)
         count = min(count, int(r / LOW_LEVERAGE) + 1)
     for reduced, phi in (
         ((x, x.phi) for x in reduce_clusters(rows, clusters, chosen, count, spectrum))
-        if dummies is None
-        else reduce_with_effects(rows, clusters, dummies, spectrum)
+        if crossing is None
+        else reduce_with_effects(rows, clusters, crossing, spectrum)
     ):
-        weights = library.asarray(
-            random.normal(size=(PROBES, *reduced.phi.shape[:2])), library.max_float
-        )
-        part = _exact(reduced, phi, fits, weights)
+        part = _exact(reduced, phi, fits, random)
         total = part if total is None else total.plus(part)
     assert total is not None
     return total
@@ -193,7 +184,7 @@ def _one_way(
 # Exact terms
 
 
-def _exact(reduced: Reduced, phi: Array, fits: _Fits, weights: Array) -> _Sums:
+def _exact(reduced: Reduced, phi: Array, fits: _Fits, random: np.random.Generator) -> _Sums:
     """`phi` holds rows whose products are each cluster's `Φ_g'Φ_g`."""
     library, (length, m, r) = library_of(reduced), reduced.phi.shape
     xp, k, shared = library.xp, reduced.residual.shape[2], fits.alpha.shape[1] == 1
@@ -208,11 +199,10 @@ def _exact(reduced: Reduced, phi: Array, fits: _Fits, weights: Array) -> _Sums:
     most = library.tile_elements // (length * r * (m + k if shared else m))
     size = library.block_rows(length * phi.shape[1] + r)
     parts = [map_rows(_concentration, Rows(x), phi, size=size) for x in fits[2:]]
-    null = xp.reshape(weights * library.promote(reduced.annihilator <= 0), (PROBES, -1))
     return _Sums(
         fits.in_tiles(tile, library.max_float, most, split=not shared),
         xp.concat(parts),
-        null @ xp.reshape(reduced.phi, (-1, r)),
+        probes(reduced.phi, reduced.annihilator <= 0, random),
     )
 
 
@@ -246,7 +236,7 @@ def _exact_meat(reduced: Reduced, shrinkage: Shrinkage, large: Array, held: int)
 def _concentration(parameters: Rows, phi: Array) -> Array:
     """Σγ² over reduced clusters, for a block of the parameters' coordinates."""
     library, (length, m, r) = library_of(phi), phi.shape
-    xp, products = library.xp, _unit_rows(parameters.X) @ library.xp.reshape(phi, (-1, r)).T
+    xp, products = library.xp, unit_rows(parameters.X) @ library.xp.reshape(phi, (-1, r)).T
     products = xp.reshape(products, (-1, length, m))
     shares = library.row_dots(products, products)
     return library.row_dots(shares, shares)
@@ -260,7 +250,7 @@ def _low_leverage(rows: TrainingRows, clusters: Clusters, fits: _Fits) -> tuple[
     library, (k, r) = library_of(fits.alpha), fits.factorization.spectrum.coordinates.shape
     xp, a = library.xp, fits.alpha.shape[0]
     parameters = library.cast(
-        _unit_rows(xp.concat([fits.intercept, load(fits.slopes)])).T, rows.dtype
+        unit_rows(xp.concat([fits.intercept, load(fits.slopes)])).T, rows.dtype
     )
     high: dict[int, Array] = {}
 

@@ -1,13 +1,16 @@
 """The Newey-West covariance, for rows that are one series with correlated errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._backend import Array, compiled, library_of
+from ..effects.within import Within
+from ..factorization.factorization import Factorization
 from ..factorization.projected import ProjectedRows
 from ..factorization.training import TrainingRows
-from .base import Meat, ResidualCovariance, Tile, outer_sum
+from .base import Meat, ResidualCovariance, Sandwich, Tile, outer_sum
 from .heteroskedastic import scores
 from .totals import Clusters, Span, row_scores
+from .unsupported import find_probes, unit_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,11 @@ class NeweyWest(ResidualCovariance):
     def label(self) -> str:
         return f"HAC, {self.max_lag} lags"
 
+    def meat_df(self, n: Array) -> Array:
+        """The n terms, over the sum of the squared weights of all lags."""
+        width = self.max_lag + 1
+        return (n - 1) * 3 * width / (2 * width**2 + 1)
+
     def held_rows(self) -> int:
         return self.max_lag
 
@@ -40,10 +48,26 @@ class DriscollKraay(NeweyWest):
 
     periods: Clusters
     """Numbered in the order of time."""
+    crossing: Within | None = None
+    """The fixed effects, if they cross the periods."""
 
     @property
     def label(self) -> str:
         return f"Driscoll-Kraay, {self.max_lag} lags"
+
+    def absorbing(self, within: Within) -> "DriscollKraay":
+        return replace(self, crossing=self.periods.crossing(within))
+
+    def sandwich(self, rows: TrainingRows, factorization: Factorization, alpha: Array) -> Sandwich:
+        sandwich = super().sandwich(rows, factorization, alpha)
+        if sandwich.df is None:
+            return sandwich
+        meat = sandwich.least_squares
+        found = find_probes(rows.plain(), self.periods, self.crossing, factorization, meat)
+        return sandwich._replace(unsupported=unit_rows(found))
+
+    def meat_df(self, n: Array) -> Array:
+        return super().meat_df(self.periods.n_used)
 
     def df(self) -> Array | None:
         """One less than the periods, in a panel."""

@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from ..._backend import Array, Indices, add_trees, library_of
+from ..effects.levels import is_nested
+from ..effects.within import Within
 from ..factorization.projected import ProjectedRows, Shrinkage
 from ..factorization.training import TrainingRows
 from ..passes.blocks import sum_rows
@@ -29,6 +31,8 @@ class Clusters(NamedTuple):
     """1.0 for a cluster that has such a row, else 0.0."""
     cells: Indices | None = None
     """`Rows.codes` on the host, where tracing does not hide them, if they were made there."""
+    name: str = ""
+    """That of the column of labels, if it has one."""
 
     @property
     def n_used(self) -> Array:
@@ -40,6 +44,12 @@ class Clusters(NamedTuple):
         assert rows.codes is not None
         codes = rows.library.to_host(rows.codes) if self.cells is None else self.cells
         return codes if self.lookup is None else self.lookup[codes]
+
+    def crossing(self, within: Within) -> Within | None:
+        """These fixed effects, if some level has rows in several clusters."""
+        dummies = within.dummies
+        codes = self.of_rows(within.rows)[dummies.used]
+        return None if all(is_nested(x, codes) for x in dummies.used_sets) else within
 
 
 def used_codes(rows: Rows, n_codes: int) -> Array:

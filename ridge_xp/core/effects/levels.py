@@ -33,6 +33,15 @@ def is_nested(codes: Indices, clusters: Indices) -> bool:
     )
 
 
+def least_rest(codes: Indices, groups: Indices, weight: HostArray) -> float:
+    """The least share of its weight that a level in several `groups` keeps without one of them."""
+    width = int(groups.max()) + 1
+    cells, places = np.unique(codes.astype(np.int64) * width + groups, return_inverse=True)
+    levels = cells // width
+    shares = np.bincount(places, weight) / np.bincount(codes, weight)[levels]
+    return float(1 - np.max(shares, initial=0, where=np.bincount(levels)[levels] > 1))
+
+
 def components(a: Indices, b: Indices, count: int) -> Indices:
     """(count,): the least node that each node is connected to, by edges from `a` to `b`."""
     roots, step = np.arange(count), len(a) // (16 * count) + 1

@@ -34,6 +34,10 @@ class Within(NamedTuple):
     """(levels, p + k) for each set: its effects in each column of X and Y"""
     noise: Array
     """(p,): a bound on the norm of each transformed column's error"""
+    norms: Array
+    """(p,): the norm of each transformed column, which is 0 if the effects absorb it"""
+    dtype: DType
+    """That of the data as given."""
 
     @classmethod
     def of(cls, rows: Rows, dummies: Dummies, dtype: DType) -> "Within":
@@ -60,7 +64,8 @@ class Within(NamedTuple):
         if not library.known(xp.all(varies)):
             X, Y = _zeroed(X, varies[:p]), _zeroed(Y, varies[p:])
         noise = eps**0.64 * projected + 4 * eps * sizes
-        return cls(rows._replace(X=X, Y=Y), rows, dummies, effects, noise[:p])
+        norms = xp.where(varies, left, 0.0)
+        return cls(rows._replace(X=X, Y=Y), rows, dummies, effects, noise[:p], norms[:p], dtype)
 
     def adjusted(self, reduction: Reduction, standardized: Penalty | None) -> Reduction:
         """The moments of the transformed rows, with the counts and totals of the whole model.

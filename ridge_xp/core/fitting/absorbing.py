@@ -15,8 +15,8 @@ def absorbing(problem: Problem, dummies: Dummies) -> Problem:
     assert isinstance(rows, Rows)
     if rows.weight is not None:
         rows = rows._replace(weight=rows.library.forbid_gradient(rows.weight, NO_GRADIENT))
-    covariance = problem.covariance.absorbing(dummies, rows)
     within = Within.of(rows, dummies, problem.dtype)
+    covariance = problem.covariance.absorbing(within)
     problem = problem._replace(
         rows=within.rows, intercept=True, covariance=covariance, within=within
     )

@@ -42,7 +42,7 @@ def for_effects(criterion: Criterion, problem: Problem) -> Criterion:
             "leave-one-out with absorb takes scoring='mse' or 'r2'; for another score use folds, "
             "such as cv=5"
         )
-    problem.within.dummies.require_factorable("leave-one-out", "use cv='gcv', 'reml' or folds")
+    problem.within.dummies.require_leverages("leave-one-out", "use cv='gcv', 'reml' or folds")
     return AbsorbedLeaveOneOut(criterion.scoring)
 
 

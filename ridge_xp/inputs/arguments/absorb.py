@@ -16,6 +16,7 @@ from ..rows.matrices import weights
 from ..rows.missing import require_one_pattern
 from ..rows.options import Options
 from ..values.labels import label_codes, split_columns
+from .clusters import column_names
 
 MOST_SHOWN = 5
 
@@ -110,8 +111,7 @@ def _named_columns(value: Any, n: int) -> dict[str, Any]:
     else:
         one_each = n == 1 and isinstance(value, list) and len(value) > 1
         columns = value if one_each else split_columns(value, "absorb", n)
-        given = [getattr(column, "name", None) for column in columns]
-        given = getattr(value, "column_names", getattr(value, "columns", given))
+        given = column_names(value, columns)
     names = [x if isinstance(x, str) and x else f"fe{j}" for j, x in enumerate(given)]
     if not names or len(set(names)) < len(columns):
         raise ValueError(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Hashable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ BLOCK_THRESHOLDS = np.array([math.isqrt((125 * b**3 - 1) // 8) + 1 for b in rang
 def read_ways(data: Input, options: Options) -> tuple[Rows | Streamed, Ways]:
     """The rows with their codes, and the ways in which they are clustered."""
     rows, name = rows_of(data), "groups" if options.clusters is None else "clusters"
+    names: list[str] = []
     if isinstance(data, BatchedRows) and "clusters" in data.reader.label_keys:
         name, cells = data.reader.label_keys["clusters"], _counted(data, "clusters")
         lookups = _ways_of_cells(data.labels("clusters"))
@@ -32,18 +34,26 @@ def read_ways(data: Input, options: Options) -> tuple[Rows | Streamed, Ways]:
         columns = label_columns(value, name) if name == "clusters" else [value]
         each = [label_codes(column, name, rows.size, data.table)[0] for column in columns]
         codes, *lookups = each if len(each) == 1 else cell_codes(*each)
-        rows, cells = _coded(data.rows, codes)
+        (rows, cells), names = _coded(data.rows, codes), column_names(value, columns)
     else:
         raise ValueError(
             f"cov_type={options.cov_type!r} needs labels; pass clusters, one for each row"
         )
-    ways = (*(_merged(cells, lookup) for lookup in lookups), cells)
+    found = zip_longest([*(_merged(cells, lookup) for lookup in lookups), cells], names)
+    ways = tuple(way._replace(name=own or "") for way, own in found)
     if min(map(_most_used, ways)) < 2:
         raise ValueError(
             f"{'a column of ' * bool(lookups)}{name} has only one cluster with any weight; a "
             "cluster covariance needs at least two, and dozens to be reliable"
         )
     return rows, ways
+
+
+def column_names(value: object, columns: list[Any]) -> list[str]:
+    """The name of each of the `columns` of labels that `value` holds, or "" if it has none."""
+    names = [getattr(column, "name", None) for column in columns]
+    names = getattr(value, "column_names", getattr(value, "columns", names))
+    return [x if isinstance(x, str) else "" for x in names]
 
 
 def read_periods(data: Input, options: Options) -> tuple[Rows | Streamed, Clusters | None]:

@@ -5,6 +5,7 @@ would evaluate parts of an expression, and would confuse a column named "1" with
 """
 
 import ast
+import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -64,7 +65,7 @@ def read_terms(text: str, columns: Sequence[str], reserved: Collection[str] = ()
 
 def _absorbed_sets(tokens: list[Factor | str], text: str) -> list[list[str]]:
     """The part after the bar: names of columns, joined by `+`, or within a set by `:` or `^`."""
-    names = [x[0] for x in tokens[::2] if isinstance(x, tuple) and x[1] == "lookup"]
+    names = [name for x in tokens[::2] if isinstance(x, tuple) and (name := _label_column(x))]
     if 2 * len(names) - 1 != len(tokens) or not set(tokens[1::2]) <= {"+", ":", "^"}:
         raise ValueError(
             f"formula is {text!r}; after the | name only the columns of labels to absorb, as in "
@@ -75,6 +76,13 @@ def _absorbed_sets(tokens: list[Factor | str], text: str) -> list[list[str]]:
         sets += [[]] * (operator == "+")
         sets[-1].append(name)
     return sets
+
+
+def _label_column(factor: Factor) -> str | None:
+    """The column of a factor that is a name, or one in `C(...)`."""
+    code, kind = factor
+    found = re.fullmatch(r"C\((\w+)\)", code)
+    return code if kind == "lookup" else found[1] if found else None
 
 
 def read_tokens(text: Any, columns: Sequence[str] = ()) -> list[Factor | str]:

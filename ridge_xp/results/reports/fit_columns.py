@@ -11,7 +11,7 @@ from ...core.inference.methods.auto import MethodName
 from ..fitted import Fitted
 from .coefficients import Tests, term_columns, term_names
 from .report import number
-from .summary import df_range, held_names, untested
+from .summary import constant_terms, df_range, held_names, untested
 
 MOST_DIGITS = 10
 """A number that needs more, before or after the point, is written with an exponent."""
@@ -61,10 +61,12 @@ def fit_columns(result: Fitted, kept: list[str], method: MethodName, style: Styl
 
     # One column serves if no digit would tell the two apart.
     apart = any(written(ridge, j) != written(estimate, j) for j in own if not np.isnan(p[j]))
-    cells = []
+    cells, absent = [], constant_terms(result)
     for j in map(place.get, kept):
         if j is None:
             pair = [["", ""], ["", ""]]
+        elif np.isnan(p[j]) and absent[j]:
+            pair = [["n/a", "n/a"], ["", ""]]
         elif np.isnan(p[j]):
             pair = [[written(ridge, j), "n/a" if apart else written(ridge, j)], ["", "(n/a)"]]
         else:
@@ -74,14 +76,16 @@ def fit_columns(result: Fitted, kept: list[str], method: MethodName, style: Styl
     if tests.refusal is not None:
         return FitColumns(["ridge"], cells, tests, {}, [f"No tests: {tests.refusal}."])
 
-    # Such as "CR1, 545 clusters" or "HAC, 4 lags".
+    # Such as "CR1, 545 clusters by firm" or "HAC, 4 lags".
     covariance = result._layout.covariance if tests.method.uses_covariance else "classic"
     kind, _, detail = covariance.partition(", ")
+    detail, _, by = detail.partition(" by ")
     count, _, unit = detail.rpartition(" ")
     facts = {
         "Tests": tests.method.name,
         "Test df": df_range(result, tests, t, own),
         "Covariance": kind.removeprefix("cluster "),
+        "Clustered by": " and ".join(map(style.label, by.split(" and "))),
         unit.capitalize(): count,
     }
     labels = [*map(style.label, names)]

@@ -126,27 +126,40 @@ def df_range(result: Fitted, tests: Tests, t: HostArray, kept: list[int]) -> str
     return f"{number(df.min(), 4)} to {number(df.max(), 4)}"
 
 
+def constant_terms(result: Fitted) -> HostArray:
+    """Whether each term's column is constant, or absorbed by the fixed effects."""
+    moments = result._inference.moments()
+    sizes = result._library.xp.concat([moments.intercept[None], moments.norms])
+    return np.asarray(_flat(result, sizes)[listed(result)] == 0)
+
+
 def untested(
     result: Fitted, tests: Tests, t: HostArray, kept: list[int], labels: Sequence[str]
 ) -> list[str]:
     """A note for each reason why some of the `kept` terms have no test."""
     fit, names, notes = result._inference, np.array(labels), []
     left = np.isnan(t) & np.isin(np.arange(len(t)), kept)
-    constant = result._library.xp.concat([fit.moments().intercept[None], fit.moments().norms]) == 0
+
+    def of_terms(mask: Array | None) -> HostArray | bool:
+        return False if mask is None else _flat(result, mask)[listed(result)]
+
     absorbed = result._layout.absorbed
     for mask, reason in (
-        (support.excluded_parameters(fit), "held at 0"),
-        (constant, "absorbed by the fixed effects" if absorbed else "the column is constant"),
+        (of_terms(support.excluded_parameters(fit)), "held at 0"),
         (
-            support.inestimable_parameters(fit, tests.method.with_prior),
+            constant_terms(result),
+            "absorbed by the fixed effects" if absorbed else "the column is constant",
+        ),
+        (
+            of_terms(support.inestimable_parameters(fit, tests.method.with_prior)),
             "not estimable, since other columns are collinear with it",
         ),
         (
-            support.parameters_on_one_cluster(fit),
+            of_terms(support.parameters_on_one_cluster(fit)),
             "not estimable if one of the clusters is left out",
         ),
     ):
-        own = left & (False if mask is None else _flat(result, mask)[listed(result)])
+        own = left & mask
         if own.any():
             notes.append(f"No test of {_some(names[own])}: {reason}.")
         left = left & ~own

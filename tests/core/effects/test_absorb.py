@@ -249,11 +249,10 @@ def test_large_sets_take_other_routes_to_the_same_fit(xp64, monkeypatch, sizes, 
     # A chain, in which each level is linked to the next by one row.
     sets[0][:80], sets[1][:80] = 1000 + np.r_[:80] // 2, 1000 + (np.r_[:80] + 1) // 2
     for name in limits:
-        monkeypatch.setattr(f"ridge_xp.core.effects.dummies.{name}", 0)
+        monkeypatch.setattr(f"ridge_xp.core.effects.schur.{name}", 0)
     fit = rx.fit(xp64(X), xp64(y), absorb=sets, sample_weight=xp64(w))
     xp64.close(fit.coefficients, refit(X, y, sets, 1, w)[0])
-    if len(sizes) == 2 or not limits:
-        xp64.close(fit.edf, with_dummies(rx.fit, X, y, sets, sample_weight=w).edf)
+    xp64.close(fit.edf, with_dummies(rx.fit, X, y, sets, sample_weight=w).edf)
 
 
 def test_sources_and_blocks(small_blocks):
@@ -339,7 +338,7 @@ def test_jax_traces_the_fit():
 def test_leverages_are_refused_beyond_the_limit():
     X, y, sets = panel((5200, 5100), n=20_000, p=1)
     for call, options in (
-        (rx.select, {}),
+        (rx.select, {"cv": "loo"}),
         (rx.fit, {"cov_type": "HC3"}),
         (rx.fit, {"cov_type": "cluster", "clusters": sets[0]}),
     ):

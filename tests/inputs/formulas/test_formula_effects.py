@@ -178,7 +178,10 @@ MISTAKES = [
     (lambda d: fitted(d).predict(da.ones((60, 2)), absorb=d), "rows in memory"),
     (lambda d: rx.fit(da.ones((60, 2)), da.ones(60), absorb=d.firm), "X and y in memory"),
     (lambda d: rx.fit([{"X": d[["x"]], "y": d.y, "absorb": d.firm}]), "absorb"),
-    (lambda d: rx.select(d[["x"]], d.y, absorb=d.firm, scoring="correlation"), "use folds"),
+    (
+        lambda d: rx.select(d[["x"]], d.y, absorb=d.firm, cv="loo", scoring="correlation"),
+        "use folds",
+    ),
     (lambda d: rx.select(d[["x"]], d.y, absorb=d.firm, cv=3, scoring=lambda *_: 0), "held-out"),
 ]
 

@@ -18,8 +18,8 @@ import numpy as np
 from ...._backend import Array, compiled, library_of, load, tree_map
 from ...accuracy import pseudo_reciprocal, safe_divisor
 from ...autodiff.attach import with_tangent_of
-from ...effects.deletion import without_rows
-from ...effects.dummies import Dummies
+from ...effects.deletion import require_no_extreme, without_rows
+from ...effects.within import Within
 from ...moments.merging import MergeStack, merge_all, push
 from ...moments.reduction import reduce_rows
 from ...passes.blocks import map_rows, marked_rows
@@ -60,17 +60,19 @@ def high_leverage_rows(
     return fast._replace(phi=phi, residual=residual, annihilator=annihilator)
 
 
-def rows_with_effects(source: Rows, projector: Projector, dummies: Dummies) -> ProjectedRows:
+def rows_with_effects(source: Rows, projector: Projector, within: Within) -> ProjectedRows:
     """All the rows of a fit with fixed effects, with the outlying ones to full accuracy."""
     library, rows = source.library, map_rows(_by_subtraction, source, projector)
     fixed = library.stop_gradient((rows.phi, rows.residual, rows.annihilator, rows.outlying))
     phi, given, annihilator, outlying = (library.to_host(x).copy() for x in fixed)
     residual, phi[:, 0] = given.copy(), 0  # The intercept is one of the effects.
-    for row in np.flatnonzero(outlying).tolist():
+    numbers, cure = np.flatnonzero(outlying), "use cv='gcv' or folds, and cov_type='HC1'"
+    require_no_extreme(within, numbers, "a row's leverage", cure)
+    for row in numbers.tolist():
         size = np.linalg.norm(phi[row])
-        squares, scores, noise = without_rows(dummies, row, phi[None, row] / size, phi, given)
+        squares, scores, noise = without_rows(within, row, phi[None, row] / size, phi, given)
         # The scores of all rows add up to 0, which gives this one's residual.
-        share = dummies.annihilator[row] * (squares[0, 0] > (3e3 * noise[0]) ** 2)
+        share = within.dummies.annihilator[row] * (squares[0, 0] > (3e3 * noise[0]) ** 2)
         annihilator[row], residual[row] = share * squares[0, 0], -share * scores[0] / size
     return rows._replace(
         residual=with_tangent_of(library.constant(residual), rows.residual),

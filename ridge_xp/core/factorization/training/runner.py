@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from ...._backend import Array, DType, compiled, library_of, load
+from ...._backend import Array, DType, compiled, library_of, load, tree_map
 from ...accuracy import PrecisionError, promised_error
 from ...effects.deletion import LEAST_SUBTRACTED
-from ...effects.dummies import Dummies
+from ...effects.dummies import MOST_RATIO
 from ...effects.within import Within
 from ...passes.rows import Source
 from ...structures.moments import FactoredMoments
@@ -34,7 +34,7 @@ def training_runner(
     """
     rows = source.indexable
     if rows is None or not rows.is_wide or factorization.moments.absorbed is not None:
-        return _TallRunner(source, factorization, intercept, within and within.dummies)
+        return _TallRunner(source, factorization, intercept, within)
     wide = wide_rows(rows, factorization)
     return lambda work: work(wide)
 
@@ -43,20 +43,16 @@ class _TallRunner:
     """Runs work once as if no row had a high leverage, and again if its passes found one."""
 
     def __init__(
-        self, source: Source, factorization: Factorization, intercept: bool, dummies: Dummies | None
+        self, source: Source, factorization: Factorization, intercept: bool, within: Within | None
     ) -> None:
         self.source, self.factorization, self.intercept = source, factorization, intercept
         moments, spectrum, library = factorization.moments, factorization.spectrum, source.library
         dtype = moments.centre.origin.dtype
         projection = Projection.of(moments, load(factorization.directions()), dtype, source.size)
         coordinates, penalised, bound = _working_arrays(factorization, dtype)
-        self.dummies = dummies
+        self.within = within
         if moments.absorbed is not None:
-            rows = source.indexable
-            # Only a leverage needs an outlying row measured, and that is done on the host.
-            needed = dummies and rows and rows.annihilator is not None
-            most = LEAST_SUBTRACTED if needed and not library.is_traced(spectrum) else -math.inf
-            bound = library.xp.clip(bound, None, most)
+            bound = library.xp.clip(bound, None, _bound_with_effects(source, factorization))
         interpolates = None if library.known(spectrum.df > 0) else spectrum.df <= 0
         self.plain = Projector(projection, moments.centre, coordinates, bound, interpolates)
         self.resolution = Resolution(penalised, promised_error(library.eps(dtype)), 0.0)
@@ -80,7 +76,10 @@ class _TallRunner:
         if rows.dtype != library.max_float:
             raise PrecisionError
         if self.factorization.moments.absorbed is not None:
-            return value if library.is_traced(ordinary) else work(self._with_effects())
+            if not library.is_traced(ordinary):
+                return work(self._with_effects())
+            refused: T = tree_map(lambda x: library.xp.where(ordinary, x, math.nan), value)
+            return refused
         if self.exact is None:
             outlying = library.with_fallback(ordinary, lambda: padding, self._measure)
             self.exact = self.plain._replace(outlying=outlying)
@@ -89,8 +88,8 @@ class _TallRunner:
 
     def _with_effects(self) -> "HeldRows":
         source, library = self.source.indexable, self.source.library
-        assert source is not None and self.dummies is not None  # noqa: PT018
-        rows = deletion.rows_with_effects(source, self.plain, self.dummies)
+        assert source is not None and self.within is not None  # noqa: PT018
+        rows = deletion.rows_with_effects(source, self.plain, self.within)
         self.held = HeldRows(source, rows, self.resolution)
         numbers = library.asarray(library.to_host(rows.outlying).nonzero()[0])
         self.held.outlying, self.held.all_outlying = self.held.subset(numbers).outlying, False
@@ -100,6 +99,17 @@ class _TallRunner:
         return deletion.high_leverage_rows(
             self.source, self.factorization, self.plain, self.intercept
         )
+
+
+def _bound_with_effects(source: Source, factorization: Factorization) -> float:
+    """The share of one minus its leverage in the dummies, below which a row is outlying.
+
+    Such a row is measured on the host. Tracing rules that out, and makes the answer NaN.
+    """
+    rows = source.indexable
+    if rows is None or rows.annihilator is None:  # The work uses no leverage.
+        return -math.inf
+    return 1 / MOST_RATIO if source.library.is_traced(factorization.spectrum) else LEAST_SUBTRACTED
 
 
 @compiled
