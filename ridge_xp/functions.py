@@ -30,7 +30,7 @@ from .inputs.arguments.options import (
 )
 from .inputs.arguments.selection.bands import read_bands, read_n_candidates
 from .inputs.arguments.selection.batch_splits import read_batch_cv
-from .inputs.arguments.selection.default_cv import planned_cv, settled_cv
+from .inputs.arguments.selection.default_cv import cv_with_effects, planned_cv, settled_cv
 from .inputs.arguments.selection.patterns import GivenPatterns
 from .inputs.arguments.selection.scoring import ScoringLike, read_loss, scorer_of, with_rows
 from .inputs.arguments.selection.splits import CVLike, read_cv, read_keep_predictions
@@ -193,9 +193,11 @@ def select(
     one_pass = isinstance(X, Moments | Iterator)
     cv = planned_cv(cv, options, one_pass, has_bands, how, keep_predictions)
     with fitting_call(X, y, options, alphas, cv) as data:
-        cv = settled_cv(cv, data, options.groups, has_bands)
+        is_default, cv = cv is None, settled_cv(cv, data, options.groups, has_bands)
         grid = None if alphas is None else alpha_grid(alphas, library_of(rows_of(data)))[:, 0]
         problem = make_problem(data, options)
+        if is_default and cv == "loo":
+            cv = cv_with_effects(problem, how, keep_predictions)
         if isinstance(data, Data):
             criterion = _row_criterion(how, separately, Given(X, y, data), options, cv)
         else:

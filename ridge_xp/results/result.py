@@ -177,8 +177,9 @@ class RidgeResult(Predictions):
             )
         if library.known(test.singular):
             raise ValueError(
-                "the robust covariance of the hypotheses in R is singular; test fewer at once "
-                "(there must be fewer than clusters)"
+                "the robust covariance of the hypotheses in R is singular, or rests on too few "
+                "clusters or periods; test fewer at once, or use the jackknife, which allows for "
+                "that: cov_type='cluster', or 'HAC' without max_lag"
             )
         test = test._replace(
             statistic=library.xp.where(test.invalid, library.xp.nan, test.statistic)

@@ -225,6 +225,7 @@ SCHEMA: dict[type, Entry] = {
         least_squares="least_squares",
         df="df: () or q",
         unsupported="unsupported: _ r",
+        meat_df="meat_df: ()",
     ),
     Meat: Entry(
         "meat", matrix="matrix: a|1 k|1 r r", factor="factor: a|1 k|1 _ r", crossed="crossed"

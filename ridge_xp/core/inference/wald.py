@@ -20,7 +20,7 @@ class JointTest(NamedTuple):
     invalid: Array
     """Whether the hypotheses contradict each other, or all hold whatever the coefficients are."""
     singular: Array
-    """Whether the statistic is NaN only because a robust covariance is singular."""
+    """Whether the statistic is NaN only because a robust covariance is singular or too noisy."""
 
     def broadcast(self, k: int) -> "JointTest":
         """With shapes that do not depend on the method, as the sides of a traced branch need."""

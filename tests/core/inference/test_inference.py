@@ -164,7 +164,9 @@ def test_wald_tests_match_statsmodels(xp, kind):
         xp.close(test.df[0], 2)
         xp.close(test.df[1], expected.df_denom)
     xp.close(result.wald_test("x4").p_value, theirs.pvalues[5], 10 * xp.tolerance)
-    if xp.has_float64:
+    if kind == "cluster":  # They are too few to test five slopes at once.
+        assert "No overall test" in result.summary()
+    elif xp.has_float64:
         assert f"{theirs.fvalue:.5g}" in result.summary()
 
 

@@ -120,6 +120,11 @@ class Debiased(Textbook):
         if df.ndim == 1:
             statistic, df = statistic * (df[0] - rank + 1) / df[0], df[0] - rank + 1
             untestable, df = untestable | (df < 1 - 1e-6), xp.where(df > 0, df, 0.0)
+        sandwich = fit.model.sandwich
+        if sandwich is not None and sandwich.meat_df is not None:
+            # With fewer terms, a test at 5% rejects about 10% of the time or more, at best.
+            few = sandwich.meat_df < 2 * (rank - 1) * xp.sqrt(rank)
+            statistic = xp.where(few, xp.nan, statistic)
         singular = xp.any(xp.isnan(statistic)) & ~untestable
         statistic = xp.where(untestable, xp.nan, statistic)
         return JointTest(statistic, rank, df, library.asarray(False), singular)

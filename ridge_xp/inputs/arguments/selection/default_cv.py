@@ -5,6 +5,7 @@
 | groups | Up to five folds of whole groups |
 | bounds, or bands with a score or predictions that need held-out rows | Five folds |
 | bands | REML |
+| absorb, where leave-one-out is past its limits | GCV, or five folds for a score or predictions |
 | arrays or a Dask collection | Leave-one-out |
 | batches or moments | GCV |
 
@@ -14,6 +15,8 @@ whether batches hold groups. So `planned_cv` comes before the reading and `settl
 
 from typing import Any
 
+from ....core.fitting.model import Problem
+from ....core.selection.criteria import CriterionName
 from ....core.selection.scoring import Scoring
 from ...rows.data import Data
 from ...rows.options import Options
@@ -43,6 +46,16 @@ def settled_cv(cv: object, data: Input, groups: object = None, has_bands: bool =
     if has_bands:
         return "reml"
     return "loo" if isinstance(data, Data) else data.default_cv
+
+
+def cv_with_effects(
+    problem: Problem, scoring: Scoring, keep_predictions: object
+) -> CriterionName | int:
+    """What stands in for a default of leave-one-out, which with fixed effects has limits."""
+    within = problem.within
+    if within is None or (scoring.kind in ("mse", "r2") and not within.dummies.leverage_limit()):
+        return "loo"
+    return FOLDS if scoring.kind != "mse" or keep_predictions is True else "gcv"
 
 
 def cv_with_bounds(cv: Any, options: Options, one_pass: bool) -> Any:
