@@ -402,10 +402,16 @@ class Library:
         """The same stack of small arrays, laid out as this library works on it fastest."""
         return x
 
-    def add_to_first(self, x: Native, values: Array) -> Array:
-        """x with `values` added to `x[..., 0]`. It may be overwritten."""
-        x[..., 0] += values
-        return cast(Array, x)
+    def stack_products(
+        self, a: Array, b: Array, shares: Array, first: Array, u: Array, v: Array
+    ) -> Array:
+        """m weighted sums of the outer products in each of r sets, as an (r m, p, q) stack.
+
+            Σₑ shares[i, e] a[:, s, e] b[:, s, e]' + shares[i, 0] first[s] − u[j] v[j]'
+
+        is matrix `j = s m + i`. What is below its diagonal may hold any finite values.
+        """
+        return stacks.products(self.xp, a, b, shares, first, u, v)
 
     def stack_matmul(self, a: Array, b: Array) -> Array:
         """`a @ b` for two stacks of small matrices."""

@@ -1,9 +1,19 @@
-"""Cholesky factors and triangular solves of a stack of small matrices, a row of all at a time.
+"""Sums of products, Cholesky factors and triangular solves of a stack of small matrices.
 
 The standard's own `cholesky` may refuse a whole stack because one of its matrices fails.
 """
 
 from .protocols import Array, Namespace
+
+
+def products(
+    xp: Namespace, a: Array, b: Array, shares: Array, first: Array, u: Array, v: Array
+) -> Array:
+    """See `Library.stack_products`."""
+    (r, p, q), a, b = first.shape, xp.moveaxis(a, 0, 2), xp.moveaxis(b, 0, 2)
+    terms = xp.reshape(a[..., None] * b[:, :, None, :], (r, -1, p * q))
+    sums = shares @ terms + shares[:, :1] * xp.reshape(first, (r, 1, p * q))
+    return xp.reshape(sums, (-1, p, q)) - u[:, :, None] * v[:, None, :]
 
 
 def cholesky(xp: Namespace, matrix: Array, shift: Array) -> Array:

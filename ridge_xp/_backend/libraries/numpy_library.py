@@ -80,6 +80,7 @@ class NumPyLibrary(NumPyLike):
     elementwise: Any = operator.call
     matmul: Any = operator.matmul
     stacked = staticmethod(numpy_stacks.stacked)
+    stack_products = staticmethod(numpy_stacks.products)
     stack_matmul = staticmethod(numpy_stacks.matmul)
     stack_cholesky = staticmethod(numpy_stacks.cholesky)
     stack_solve = staticmethod(numpy_stacks.solve)

@@ -25,6 +25,18 @@ def stacked(x: Native) -> Native:
     return _last(x).transpose(-1, *range(x.ndim - 1)) if small else x
 
 
+def products(a: Native, b: Native, shares: Native, first: Native, u: Native, v: Native) -> Native:
+    """A row of the upper triangles at a time, which halves the work and stays in the cache."""
+    first, u, v, shares = first.transpose(1, 2, 0), _last(u), _last(v), shares.T.copy()
+    sums = np.zeros((len(a), *v.shape))
+    for j in range(len(a)):
+        terms, row = a[j] * b[j:], sums[j, j:]
+        terms[:, :, 0] += first[j, j:]
+        np.matmul(terms.reshape(-1, len(shares)), shares, out=row.reshape(-1, shares.shape[1]))
+        row -= u[j] * v[j:]
+    return sums.transpose(2, 0, 1)
+
+
 def matmul(a: Native, b: Native) -> Native:
     if min(*a.shape[1:], b.shape[2]) > LARGEST_PRODUCT or a.shape[2] > LARGEST_FACTOR:
         return np.ascontiguousarray(a) @ np.ascontiguousarray(b)

@@ -96,25 +96,6 @@ def column_squares(matrix: Array) -> Array:
     return library_of(matrix).row_dots(matrix.mT, matrix.mT)
 
 
-def centred(
-    weight: Array,
-    count: Array,
-    origin: Array,
-    sums: Array,
-    products: Array,
-    squares: Array,
-    sizes: Array,
-) -> Scatter:
-    """From the `sums`, `products` and y's `squares` about an `origin`.
-
-    `products` is overwritten.
-    """
-    p, offset = products.shape[1], sums / safe_divisor(weight)[:, None]
-    products -= sums[:, :p, None] * offset[:, None, :]
-    squares = squares - sums[:, p:] * offset[:, p:]
-    return Scatter(weight, count, origin, offset, products, squares, sizes)
-
-
 @compiled
 def of_rows(X: Array, Y: Array, weight: Array | None, factored: bool) -> Scatter:
     """From (problems, rows, columns) arrays and (problems, rows) weights.
@@ -136,14 +117,16 @@ def of_rows(X: Array, Y: Array, weight: Array | None, factored: bool) -> Scatter
     origins = library.stop_gradient(origins)
     X, Y = (x - o for x, o in zip(parts, origins, strict=True))
     origin, sums = (xp.concat(x, axis=2)[:, 0, :] for x in (origins, [w @ X, w @ Y]))
+    offset = sums / divisor[:, 0, :]
     if factored:
-        offset = sums / divisor[:, 0, :]
         block = (xp.concat([X, Y], axis=2) - offset[:, None, :]) * xp.sqrt(w.mT)
         return Scatter(total, count, origin, offset, *_triangle(block, p), column_squares(block))
     WX, WY = (X, Y) if weight is None else (X * w.mT, Y * w.mT)
     products = xp.concat([WX.mT @ X, X.mT @ WY], axis=2)
     sizes = xp.concat([diagonal(products), library.row_dots(WY.mT, Y.mT)], axis=1)
-    return centred(total, count, origin, sums, products, sizes[:, p:], sizes)
+    products -= sums[:, :p, None] * offset[:, None, :]
+    squares = sizes[:, p:] - sums[:, p:] * offset[:, p:]
+    return Scatter(total, count, origin, offset, products, squares, sizes)
 
 
 def _triangle(block: Array, p: int) -> tuple[Array, Array]:

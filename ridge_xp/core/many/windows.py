@@ -14,10 +14,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..._backend import Array, HostArray, Indices, Library, compiled, library_of, tree_map
+from ..accuracy import safe_divisor
 from ..passes.rows import Rows
 from .errors import Errors, errors_by_cholesky, errors_by_svd
 from .groups import Groups, take
-from .scatter import Scatter, centred, in_range, of_rows, require_in_range, union
+from .scatter import Scatter, in_range, of_rows, require_in_range, union
 from .solving import Flags, Settings, Solution, by_cholesky, by_svd, replace_untrusted, tile_size
 
 T = TypeVar("T")
@@ -269,7 +270,7 @@ def _of_runs(
 
 def _products(cores: Scatter, edges: Array, series: Series, shares: Array) -> Scatter:
     """The sums of the runs × m windows. Until the end, the axes of the problems come last."""
-    library, (m, _), p = library_of(series), shares.shape, cores.n_features
+    library, (m, e), p = library_of(series), shares.shape, cores.n_features
     xp, weight = library.xp, take(series.weight, edges)
     values = xp.concat([take(series.X, edges), take(series.Y, edges)], axis=2)
     # A run that has no core starts its first window with its own first row.
@@ -280,19 +281,24 @@ def _products(cores: Scatter, edges: Array, series: Series, shares: Array) -> Sc
     counted = xp.concat([cores.n[:, None], library.promote(weight > 0)], axis=1)
     weight = xp.concat([cores.weight[:, None], weight], axis=1)
     q, runs = values.shape[2], values.shape[0]
-    values = xp.reshape(xp.reshape(xp.moveaxis(values, 2, 0), (-1,)), (q, runs, -1))
+    values = xp.reshape(xp.reshape(xp.permute_dims(values, (2, 0, 1)), (-1,)), (q, runs, -1))
     weighted = values * weight
+    squared = weighted * values
 
     def summed(terms: Array, core: Array | None = None) -> Array:
-        """Over the edges of each window, with `core` added to the first of the terms."""
+        """(runs × m, columns), from (columns, runs, 1 + e) terms and the (runs, columns) core."""
         if core is not None:
-            terms = library.add_to_first(terms, xp.moveaxis(core, 0, -1))
-        sums = xp.reshape(terms, (-1, terms.shape[-1])) @ shares.T
-        return xp.moveaxis(xp.reshape(sums, (*terms.shape[:-2], runs * m)), -1, 0)
+            terms = xp.concat([terms[..., :1] + core.T[..., None], terms[..., 1:]], axis=2)
+        return xp.reshape(xp.reshape(terms, (-1, e)) @ shares.T, (-1, runs * m)).T
 
-    products = summed(weighted[:p, None, ...] * values, cores.matrix)
-    squares = summed(weighted[p:, ...] * values[p:, ...], cores.squares)
-    sizes = summed(weighted * values, cores.sizes)
-    origin = xp.repeat(origin.T, m, axis=1).T
-    sums = summed(weight), summed(counted), origin, summed(weighted)
-    return centred(*sums, products, squares, sizes)
+    total, sums = summed(weight)[:, 0], summed(weighted)
+    offset = sums / safe_divisor(total)[:, None]
+    return Scatter(
+        total,
+        summed(counted)[:, 0],
+        xp.repeat(origin.T, m, axis=1).T,
+        offset,
+        library.stack_products(weighted[:p, ...], values, shares, cores.matrix, sums[:, :p], offset),
+        summed(squared[p:, ...], cores.squares) - sums[:, p:] * offset[:, p:],
+        summed(squared, cores.sizes),
+    )

@@ -196,9 +196,6 @@ class JaxLibrary(Library):
 
         return lax.custom_linear_solve(partial(jnp.matmul, matrix), rhs, solve, symmetric=True)
 
-    def add_to_first(self, x: jax.Array, values: Array) -> jax.Array:
-        return x.at[..., 0].add(values)
-
     def stack_cholesky(self, matrix: Array, shift: Array) -> Array:
         p = shift.shape[-1]
         lower = self.cholesky(matrix[..., :p] + self.eye(p) * shift[..., None])[0]
