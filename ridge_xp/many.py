@@ -10,8 +10,8 @@ from ._backend import library_of, load, reporting
 from .core.accuracy import OutOfRangeError
 from .core.many.fits import Fits, fit_many, forecasts, join_targets
 from .core.many.groups import Groups
+from .core.many.runs import Windows
 from .core.many.solving import Flags
-from .core.many.windows import Windows
 from .inputs.arguments import many as read
 from .inputs.arguments.options import flag
 from .inputs.rows.data import Data, explain_out_of_range

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate, pairwise
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -407,7 +407,7 @@ class Library:
     ) -> Array:
         """m weighted sums of the outer products in each of r sets, as an (r m, p, q) stack.
 
-            Σₑ shares[i, e] a[:, s, e] b[:, s, e]' + shares[i, 0] first[s] − u[j] v[j]'
+            Σₑ shares[i, e] a[:, s, e] b[:, s, e]' + shares[i, 0] first[s] − u[j, :p] v[j]'
 
         is matrix `j = s m + i`. What is below its diagonal may hold any finite values.
         """

@@ -13,7 +13,7 @@ def products(
     (r, p, q), a, b = first.shape, xp.moveaxis(a, 0, 2), xp.moveaxis(b, 0, 2)
     terms = xp.reshape(a[..., None] * b[:, :, None, :], (r, -1, p * q))
     sums = shares @ terms + shares[:, :1] * xp.reshape(first, (r, 1, p * q))
-    return xp.reshape(sums, (-1, p, q)) - u[:, :, None] * v[:, None, :]
+    return xp.reshape(sums, (-1, p, q)) - u[:, :p, None] * v[:, None, :]
 
 
 def cholesky(xp: Namespace, matrix: Array, shift: Array) -> Array:

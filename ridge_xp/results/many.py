@@ -12,8 +12,8 @@ from .._backend import Array, HostArray, library_of, tree_map
 from ..core.inference.estimates import Estimate, Totals
 from ..core.many.errors import Errors
 from ..core.many.fits import Fits, errors_of, predict_own
+from ..core.many.runs import Windows
 from ..core.many.solving import Flags
-from ..core.many.windows import Windows
 from ..core.passes.limits import require_memory
 from ..inputs.arguments.many import new_rows, split_labels
 from ..inputs.arguments.options import first_parameter, interval_tail

@@ -10,8 +10,10 @@ from ..passes.limits import require_memory
 from ..passes.rows import Rows
 from .errors import Errors
 from .groups import Groups, GroupSums, fit_groups, group_errors
+from .runs import Windows, shortest_run
+from .scatter import Scatter
 from .solving import Flags, Settings, Solution, by_problem
-from .windows import Series, Windows, fit_windows, shortest_run, window_errors
+from .windows import Series, fit_windows, window_errors
 
 T = TypeVar("T")
 
@@ -40,24 +42,31 @@ def fit_many(
     rows: Rows, plan: Groups | Windows, settings: Settings, flags: Flags, min_rows: int | None
 ) -> Fits:
     """Fit targets that share their rows and their alpha."""
-    library, p = rows.library, rows.n_features
-    xp = library.xp
     _require_memory(rows, plan)
+    source: GroupSums | Series
     if isinstance(plan, Groups):
-        solution, sums = fit_groups(rows, plan, settings, flags)
-        n = xp.astype(sums.products.n, library.arange(0).dtype)
-        # By default, as many rows as there are parameters with no penalty.
-        factor = library.zeros(p) + (1 if settings.factor is None else settings.factor)
-        free = xp.count_nonzero(settings.alpha * factor == 0) + int(flags.intercept)
-        enough = (n > 0) & (n >= (free if min_rows is None else min_rows))
-        return Fits(_only(enough, solution), n[:, None], parts=(Part(sums, settings, enough),))
-    n = plan.counts(rows.weight, library)
-    enough = n >= (min_rows or min(p + flags.intercept, plan.length or np.inf))
-    if min_rows is None and plan.length is not None:
-        enough = enough & (plan.counts(None, library) == plan.length)
-    source = Series.of(rows, enough)
-    solution = fit_windows(source, plan, settings, flags)
+        solution, source = fit_groups(rows, plan, settings, flags)
+        n, enough = _group_counts(source.products, settings, flags, min_rows)
+    else:
+        n, full = plan.counts(rows.weight, rows.library)
+        enough = n >= (min_rows or min(rows.n_features + flags.intercept, plan.length or np.inf))
+        enough = enough & full if min_rows is None and plan.length else enough
+        source = Series.of(rows, enough)
+        solution = fit_windows(source, plan, settings, flags)
     return Fits(_only(enough, solution), n[:, None], parts=(Part(source, settings, enough),))
+
+
+@compiled
+def _group_counts(
+    sums: Scatter, settings: Settings, flags: Flags, min_rows: int | None
+) -> tuple[Array, Array]:
+    """The rows of each group, and whether they are enough: by default, one for each parameter that
+    has no penalty."""
+    library = library_of(sums)
+    xp, n = library.xp, library.xp.astype(sums.n, library.arange(0).dtype)
+    factor = library.zeros(sums.n_features) + (1 if settings.factor is None else settings.factor)
+    free = xp.count_nonzero(settings.alpha * factor == 0) + int(flags.intercept)
+    return n, (n > 0) & (n >= (free if min_rows is None else min_rows))
 
 
 def _require_memory(rows: Rows, plan: Groups | Windows) -> None:
@@ -128,8 +137,6 @@ def _predict_own(block: tuple[Array, Array], solution: Solution) -> Array:
 
 def forecasts(X: Array, windows: Windows, solution: Solution) -> Array:
     """(rows, k): each row under the model of the row before it in its group."""
-    library, (order, position) = library_of(X), windows.positions()
-    previous = np.empty_like(order)
-    previous[order] = np.where(position > 0, np.roll(order, 1), -1)
+    library, previous = library_of(X), windows.previous()
     values = predict_own(X, library.asarray(np.maximum(previous, 0)), solution)
     return _only(library.asarray(previous >= 0), values)

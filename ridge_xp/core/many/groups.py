@@ -32,6 +32,14 @@ class Groups(NamedTuple):
     def starts(self) -> Indices:
         return np.asarray(np.cumsum(self.lengths) - self.lengths)
 
+    def in_row_order(self, values: Indices) -> Indices:
+        """From one value for each row, group by group."""
+        if self.order is None:
+            return values
+        moved = np.empty_like(values)
+        moved[self.order] = values
+        return moved
+
 
 class GroupSums(NamedTuple):
     """All that the errors need of the rows."""

@@ -13,7 +13,9 @@ from ..accuracy import OutOfRangeError, safe_divisor
 class Scatter(NamedTuple):
     """The sums of each problem, either as products or `factored`.
 
-    As products, `matrix` is `[X'WX, X'WY]` and `squares` is the diagonal of Y'WY, about the means.
+    As products, `matrix` is `[X'WX, X'WY]` and `squares` is the diagonal of Y'WY, about the means;
+    only its upper triangle need be right.
+
     Factored, `matrix` is `[R, Z]` with `R'R = X'WX` and `R'Z = X'WY`, and `squares` is what Z
     leaves of that diagonal. Products are fast, and a factor by QR keeps twice the digits.
     """

@@ -1,32 +1,25 @@
 """A fit at each row, to the window of rows that ends there.
 
-The rows of each group are cut into short runs. The windows that end in one run share a core of
-whole earlier runs, and each adds a few rows at either edge. So a window's sums are its core's plus
-a weighted sum of the edge rows' products, which for all of a run is one matrix product. Cores are
-built by doubling. No row is ever subtracted, and none after a window's end is used, even as an
-origin.
+A window's sums are its core's plus a weighted sum of its edge rows' products, which for all the
+windows of a run is one matrix product. Cores are built by doubling. No row is ever subtracted, and
+none after a window's end is used, even as an origin.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._backend import Array, HostArray, Indices, Library, compiled, library_of, tree_map
+from ..._backend import Array, HostArray, Indices, compiled, library_of, tree_map
 from ..accuracy import safe_divisor
 from ..passes.rows import Rows
 from .errors import Errors, errors_by_cholesky, errors_by_svd
-from .groups import Groups, take
+from .groups import take
+from .runs import Runs, Windows
 from .scatter import Scatter, in_range, of_rows, require_in_range, union
 from .solving import Flags, Settings, Solution, by_cholesky, by_svd, replace_untrusted, tile_size
 
 T = TypeVar("T")
-
-
-def shortest_run(n: int, p: int) -> int:
-    """Longer runs make the cores cheaper and the edges dearer, in time and in memory."""
-    return max(16, min(p // 4, math.isqrt(n) // 2))
 
 
 class Series(NamedTuple):
@@ -59,75 +52,6 @@ def _extended(rows: Rows) -> tuple[Array, Array, Array, Array]:
     heaviest = library.xp.max(weight)
     first, second = (in_range(library.column_dots(x, x) * heaviest, weight @ x) for x in (X, Y))
     return X, Y, weight, first & second
-
-
-class Windows(NamedTuple):
-    groups: Groups
-    length: int | None
-    """In rows. A window with none reaches back to the start of its group."""
-    discount: float
-    """What each step back multiplies a row's weight by"""
-
-    def counts(self, weight: Array | None, library: Library) -> Array:
-        """(n,): the rows of positive weight in the window that ends at each row."""
-        xp, (order, position) = library.xp, self.positions()
-        spans, ends = np.empty_like(order), np.empty_like(order)
-        spans[order] = np.minimum(position + 1, self.length or len(order))
-        if weight is None:
-            return library.asarray(spans)
-        ends[order] = np.arange(1, len(order) + 1)
-        used = xp.astype(xp.take(weight, library.asarray(order)) > 0, library.arange(0).dtype)
-        total = xp.cumulative_sum(used, include_initial=True)
-        return xp.take(total, library.asarray(ends)) - xp.take(total, library.asarray(ends - spans))
-
-    def positions(self) -> tuple[Indices, Indices]:
-        """The row numbers, group by group, and how many rows of its group precede each."""
-        groups, steps = self.groups, np.arange(self.groups.lengths.sum())
-        order = steps if groups.order is None else groups.order
-        return order, steps - np.repeat(groups.starts, groups.lengths)
-
-
-class Runs(NamedTuple):
-    """The windows in terms of runs of m rows, on the host."""
-
-    edges: Indices
-    """(runs, e): the numbers of the rows before the core, and then of the run's own m rows"""
-    position: Indices
-    """(runs,): how many runs of its group precede each"""
-    core: int
-    """The runs in a core, at most"""
-    ages: HostArray
-    """(m, e): how many steps each edge row is before the end of each window; negative if outside"""
-    slot: Indices
-    """(n,): m times the run of each row, plus its place in the run"""
-
-    @classmethod
-    def of(cls, windows: Windows, p: int) -> "Runs":
-        lengths, (order, position) = windows.groups.lengths, windows.positions()
-        n, longest = len(order), int(lengths.max())
-        window = windows.length if (windows.length or n) < longest else None
-        least = shortest_run(n, p)
-        # A window of whole runs has the fewest edge rows.
-        m = min(range(least, 2 * least), key=lambda m: (window or 0) % m)
-        m = min(m, window or n, -(-n // len(lengths)))
-        counts = -(-lengths // m)
-        first = np.cumsum(counts) - counts
-        own = np.arange(counts.sum()) - np.repeat(first, counts)
-        core = int(counts.max()) - 1 if window is None else window // m - 1
-        steps = np.r_[np.arange(1 - window, -core * m) if window else np.arange(0), np.arange(m)]
-        ages = np.arange(m)[:, None] - steps
-        places = m * own[:, None] + steps
-        inside = (places >= 0) & (places < np.repeat(lengths, counts)[:, None])
-        edges = np.where(inside, places + np.repeat(windows.groups.starts, counts)[:, None], n)
-        slot = np.empty(n, np.intp)
-        slot[order] = m * np.repeat(first, lengths) + position
-        ages = np.where(ages < (window or m), ages, -1)
-        return cls(np.append(order, n)[edges], own, core, ages, slot)
-
-    def shares(self, discount: float) -> HostArray:
-        """(m, 1 + e): what each window multiplies the weights of the core and the edges by."""
-        ages = np.c_[1 + np.arange(len(self.ages)), self.ages]
-        return np.where(ages >= 0, discount ** np.abs(ages), 0.0)
 
 
 def fit_windows(series: Series, windows: Windows, settings: Settings, flags: Flags) -> Solution:
@@ -169,7 +93,7 @@ def _each(
 
     tiles = edges, cores(series, np.arange(len(runs.edges)), False)
     found: tuple[T, Array] = library.map_problems(
-        _of_runs, tiles, max(size // m, 1), series, shares, fast, args
+        _of_runs, tiles, max(2 * size // m, 1), series, shares, fast, args
     )
     values, trusted = _by_row(found, library.asarray(runs.slot))
     return replace_untrusted(values, trusted | ~series.enough, carefully)
@@ -184,7 +108,8 @@ def _by_row(found: T, slot: Array) -> T:
 def _cores(series: Series, runs: Runs, chosen: Indices, discount: float, factored: bool) -> Scatter:
     """The sums of the core of each `chosen` run, discounted to the row before that run."""
     library, m, (n, p), k = library_of(series), len(runs.ages), series.X.shape, series.Y.shape[1]
-    size, reach = tile_size(library, p, k), np.minimum(runs.position[chosen], runs.core)
+    size = max(library.block_elements // (2 * p * (p + k)), 1)
+    reach = np.minimum(runs.position[chosen], runs.core)
     # Only the runs in those cores are summed. After them comes an empty one.
     total = len(runs.edges) + 1
     depth = np.bincount(chosen - reach, minlength=total) - np.bincount(chosen, minlength=total)
@@ -196,7 +121,7 @@ def _cores(series: Series, runs: Runs, chosen: Indices, discount: float, factore
     def join(newer: Scatter, ends: Indices, present: HostArray, steps: int) -> Scatter:
         """Add to each the span that ends at one of `ends`, which is that many runs older."""
         older = library.asarray(np.where(present, ends, len(needed)))
-        by = library.constant(discount ** (m * steps))
+        by = None if discount == 1 else library.constant(discount ** (m * steps))
         return library.map_problems(_join, (newer, older), size, spans, by, factored)
 
     last, own = np.searchsorted(needed, chosen) - 1, np.arange(len(needed) + 1)
@@ -228,8 +153,10 @@ def _of_edges(index: Array, series: Series, shares: Array, factored: bool) -> Sc
     return sums._replace(n=xp.sum(library.promote(weight > 0) * shares, axis=1)).recentred()
 
 
-def _join(tile: tuple[Scatter, Array], spans: Scatter, by: Array, factored: bool) -> Scatter:
-    return union(tile[0], spans.at(tile[1]).discounted(by, factored), factored)
+def _join(tile: tuple[Scatter, Array], spans: Scatter, by: Array | None, factored: bool) -> Scatter:
+    """The union of each of the tile's sums with the span of its number, discounted `by`."""
+    older = spans.at(tile[1])
+    return union(tile[0], older if by is None else older.discounted(by, factored), factored)
 
 
 def _of_windows(
@@ -269,7 +196,7 @@ def _of_runs(
 
 
 def _products(cores: Scatter, edges: Array, series: Series, shares: Array) -> Scatter:
-    """The sums of the runs × m windows. Until the end, the axes of the problems come last."""
+    """The sums of the runs × m windows. They are computed with the columns as the first axis."""
     library, (m, e), p = library_of(series), shares.shape, cores.n_features
     xp, weight = library.xp, take(series.weight, edges)
     values = xp.concat([take(series.X, edges), take(series.Y, edges)], axis=2)
@@ -293,12 +220,13 @@ def _products(cores: Scatter, edges: Array, series: Series, shares: Array) -> Sc
 
     total, sums = summed(weight)[:, 0], summed(weighted)
     offset = sums / safe_divisor(total)[:, None]
+    matrix = library.stack_products(weighted[:p, ...], values, shares, cores.matrix, sums, offset)
     return Scatter(
         total,
         summed(counted)[:, 0],
         xp.repeat(origin.T, m, axis=1).T,
         offset,
-        library.stack_products(weighted[:p, ...], values, shares, cores.matrix, sums[:, :p], offset),
+        matrix,
         summed(squared[p:, ...], cores.squares) - sums[:, p:] * offset[:, p:],
         summed(squared, cores.sizes),
     )
