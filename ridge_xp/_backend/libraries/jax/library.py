@@ -179,6 +179,11 @@ class JaxLibrary(Library):
             return cast(T, self.call(passes.stack, arrays, function, size, args))
         return cast(T, self.call(passes.stack_shards, arrays, shards, function, size, args))
 
+    def map_problems(self, function: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
+        if self.is_sharded(arrays):
+            return self.map_rows(function, arrays, size, *args)
+        return cast(T, self.call(passes.stack_evenly, arrays, function, size, args))
+
     def cholesky(self, matrix: Array) -> tuple[Array, Array]:
         factor = self._lapack(lax.linalg.cholesky, 1 / 3, matrix, symmetrize_input=False)
         return factor, jnp.all(jnp.diagonal(factor) > 0)

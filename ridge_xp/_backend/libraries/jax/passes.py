@@ -44,6 +44,17 @@ def stack(arrays: Any, function: Callable[..., Any], size: int, args: Any) -> An
     return tree_map(lambda a, b: jnp.concat([a, b.reshape(-1, *a.shape[1:])]), first, rest)
 
 
+def stack_evenly(arrays: Any, function: Callable[..., Any], size: int, args: Any) -> Any:
+    """`stack` over blocks of one length, so that `function` compiles once. The last two overlap."""
+    n = first_leaf(arrays).shape[0]
+    if n <= size:
+        return function(arrays, *args)
+    size = math.ceil(n / math.ceil(n / size))
+    starts = jnp.minimum(jnp.arange(0, n, size), n - size)
+    blocks = lax.map(lambda i: function(_block(arrays, i, size), *args), starts)
+    return tree_map(lambda x: jnp.concat([lax.collapse(x[:-1], 0, 2), x[-1, -n % size :]]), blocks)
+
+
 @dataclass(frozen=True)
 class Shards:
     """The axes of a mesh over which rows are spread."""
