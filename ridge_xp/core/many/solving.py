@@ -104,9 +104,8 @@ def cholesky(matrix: Array, shift: Array, sizes: Array) -> tuple[Array, Array]:
         # those that are asked of the problems that have none.
         smooth = exceeds(library.eps(matrix.dtype) ** 0.7)
         moving = xp.sum(matrix, axis=(1, 2)) + xp.sum(shift, axis=1)
-        zeros = xp.where(smooth, 0.0, moving - library.stop_gradient(moving))
-        nothing = library.infinite_slope(zeros)[:, None]
-        matrix = xp.where(smooth[:, None, None], matrix, nothing[:, :, None])
+        zeros = library.infinite_slope(xp.where(smooth, 0.0, moving))
+        matrix = xp.where(smooth[:, None, None], matrix, zeros[:, None, None])
         factor = library.stack_cholesky(matrix, xp.where(smooth[:, None], shift, 1.0))
         return factor, exceeds(least)
     factor, entries = library.stack_cholesky(matrix, shift), diagonal(matrix) + shift

@@ -97,8 +97,7 @@ class JaxLibrary(Library):
         return cast(T, rules.forbid_gradient(reason, tree)) if self.is_traced(tree) else tree
 
     def infinite_slope(self, x: Array) -> jax.Array:
-        # A solve is the one linear operation that may be any function, forwards and backwards.
-        return lax.custom_linear_solve(jnp.positive, x, _nan_unless_zero, symmetric=True)
+        return cast(jax.Array, rules.infinite_slope(x))
 
     def cond(self, flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
         if self.is_traced(flag):
@@ -223,10 +222,6 @@ class JaxLibrary(Library):
         if self.on_gpu or not self.is_traced(arrays):
             return function(*arrays, **options)
         return in_chunks(function, cost, **options)(*arrays)
-
-
-def _nan_unless_zero(_: object, x: jax.Array) -> jax.Array:
-    return jnp.where(x == 0, x, jnp.nan)
 
 
 def _add_at(sums: jax.Array, labels: Array, terms: Array) -> jax.Array:

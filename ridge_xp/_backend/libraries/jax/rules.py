@@ -78,6 +78,17 @@ forbid_gradient = jax.custom_jvp(_unchanged, nondiff_argnums=(0,))
 forbid_gradient.defjvp(_refuse)
 
 
+def _nan_unless_zero(_: object, x: jax.Array) -> jax.Array:
+    return jnp.where(x == 0, x, jnp.nan)
+
+
+infinite_slope = jax.custom_jvp(lambda x: jnp.zeros_like(x))
+# A solve is the one linear operation that may be any function, forwards and backwards.
+infinite_slope.defjvps(
+    lambda dx, *_: jax.lax.custom_linear_solve(jnp.positive, dx, _nan_unless_zero, symmetric=True)
+)
+
+
 def is_mapped(x: jax.Array) -> bool:
     """Whether a `vmap` maps over x. One that is outside the nearest `jit` cannot be seen."""
     sizes: list[int] = []
