@@ -41,7 +41,7 @@ def fit_each(
     X : (n_samples, n_features), or (n_problems, n_samples, n_features)
         A dense array or a data frame. A 3-D X is differentiable, and y and `sample_weight` then
         have the same leading axis.
-    by : (n_samples,) labels, or the name of a column of X
+    by : (n_samples,) labels, or the name of a column or an index level of X
         The group of each row of a 2-D X. Groups may be of any lengths and in any order.
     min_rows : int
         A group with fewer rows of positive weight is NaN. By default it is the number of
@@ -97,9 +97,9 @@ def rolling(
     halflife : float
         Multiply the weight of a row k steps back by `2 ** (-k / halflife)`.
     min_rows : int
-        A fit with fewer rows of positive weight is NaN. By default the window must be full, and
-        hold as many such rows as there are parameters, if it is that long.
-    by : (n_samples,) labels, or the name of a column of X
+        A fit with fewer rows of positive weight is NaN. By default the window must start no earlier
+        than the first such row, and hold as many as there are parameters, if it is that long.
+    by : (n_samples,) labels, or the name of a column or an index level of X
         Roll within each group. The results stay in the order of the rows.
 
     The other arguments are those of `fit`, and apply to each window alone.
@@ -118,6 +118,7 @@ def rolling(
     n, index = data.rows.size, data.targets.index if data.table.index is None else data.table.index
     groups, labels = (Groups(np.array([n])), None) if by is None else read.read_series(by, data)
     windows = Windows(groups, window and min(window, n + 1), discount)
+    read.require_time_order(index, windows, by)
     fits = _fit(data, windows, flags, alpha, penalty_factor, min_rows, progress)
     with library_of(fits).scope():
         ahead = forecasts(load(given), windows, fits.solution)

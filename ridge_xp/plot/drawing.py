@@ -107,14 +107,17 @@ def marker(count: int) -> str:
 def named_lines(
     ax: Axes, x: HostArray, values: HostArray, names: Sequence[str], named: list[int]
 ) -> list[Line2D]:
-    """A line for each column of `values`: coloured for those that are `named`, and else grey."""
-    lines = ax.plot(x, values[:, named], marker=marker(len(x)))
+    """A line for each column of `values`: coloured for those that are `named`, and else grey.
+
+    `x` is one column for all of them, or one for each.
+    """
+    x = np.broadcast_to(x.reshape(len(x), -1), values.shape)
+    lines = ax.plot(x[:, named], values[:, named], marker=marker(len(x)))
     for line, name in zip(lines, literal(*(names[j] for j in named)), strict=True):
         line.set_label(name)
-    rest = np.delete(values, named, axis=1).T
+    rest = np.delete(np.arange(len(names)), named)
     if len(rest):
-        along = lines[0].get_xdata(orig=False)
-        segments = [np.column_stack([along, line]) for line in rest]
+        segments = [np.column_stack([ax.xaxis.convert_units(x[:, j]), values[:, j]]) for j in rest]
         ax.add_collection(LineCollection(segments, colors=GREY, linewidths=0.5, zorder=1))
         ax.autoscale_view()
         lines += ax.plot([], [], color=GREY, label=f"{len(rest):,} more")

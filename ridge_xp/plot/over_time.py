@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._backend import Indices
+from .._backend import HostArray, Indices
 from ..inputs.arguments.options import flag
 from ..inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
 from ..inputs.values.frames import Table, index_of, require_same_index
+from ..inputs.values.labels import is_missing
 from ..inputs.values.names import LISTED
 from ..inputs.values.parts import PartsLike
 from ..results.comparison import ResultLike
@@ -114,51 +115,59 @@ def rolling_coefficients(
 ) -> Axes:
     """A line for each coefficient of `rx.rolling`'s result, at the row where each window ends.
 
-    `keep` and `drop` choose the lines, as in `ridge_xp.table`. The ten that are furthest from zero
-    on average are named, and the rest are grey. Up to three lines have ribbons for their intervals
-    at `level`, unless that is None. After `rolling(by=)`, `group` is the label of the one to draw.
+    `keep` and `drop` choose the coefficients, as in `ridge_xp.table`; `keep` may name the
+    intercept. With several targets, or after `rolling(by=)`, `target` and `group` choose the one to
+    draw. Without that choice a single coefficient gets a line for each of them.
+
+    The ten lines that are furthest from zero on average are named, and the rest are grey. Up to
+    three have ribbons for their intervals at `level`, unless that is None.
 
     `against` is a number or a date for each row of the data. By default it is the data's index.
     """
     fits = require(fits, "fits", ManyFits, "rx.rolling(X, y, window=...)")
     if fits._state.forecasts is None or fits._batched:
         raise ValueError("fits has no order in time; pass one result of rx.rolling")
-    header, names, n = fits._layout.header, fits.feature_names, len(fits)
-    values = host(fits.coefficients).reshape(n, -1, len(names))
-    j = read_target(target, values.shape[1], "fits", header)
-    kept, rows = np.array(Wanted(keep, drop).positions(names, {})), _group_rows(fits, group)
-    keys = fits.keys
-    if against is not None:
-        require_same_index(
-            {
-                "fits": Table(None, index=keys if hasattr(keys, "equals") else None),
-                "against": against,
-            }
+    intercept = fits.fit_intercept and keep is not None
+    values = host(fits._ridge())[:, :, 1 - intercept :]
+    terms = ("intercept",) * intercept + fits.feature_names
+    kept = Wanted(keep, drop).positions(terms, {})
+    targets, groups = _targets(fits, target, values.shape[1]), _groups(fits, group)
+    choices = [terms[j] for j in kept], [*targets.values()], [*groups]
+    if sum(len(x) > 1 for x in choices) > 1:
+        raise ValueError(
+            f"fits has {len(kept)} coefficient(s), {len(targets)} target(s) and {len(groups)} "
+            "group(s) to draw, but the lines can differ in only one of these; choose among the "
+            "others with keep, target or group"
         )
-        axis = read_values(against, n)
-        axis = _one_series(axis._replace(values=axis.values[rows]))
-    else:
-        axis = _key_axis(keys[rows])
-    order = np.argsort(axis.values)
-    x, values = axis.values[order], values[rows[order], j][:, kept]
-    if np.isnan(values).all():
+    names = max(choices, key=len)
+    axis, x, rows = _series_axes(fits, against, [*groups.values()])
+    index = rows[:, :, None, None], np.array([*targets])[:, None], np.array(kept)
+
+    def by_line(values: HostArray) -> HostArray:
+        """(places, lines), from (rows, targets, terms)."""
+        return np.where(index[0] < 0, np.nan, values[index]).reshape(len(x), -1)
+
+    lines_y, ends = by_line(values), np.empty((2, 0, 0))
+    if np.isnan(lines_y).all():
         raise ValueError("no window in fits has enough rows; lower window or min_rows")
-    named = largest(np.nansum(np.abs(values), axis=0), drawing.MOST_COLORS)
-    level, ribbons = None if level is None else read_level(level), np.empty((len(x), 0, 2))
-    if level is not None and len(kept) <= MOST_RIBBONS:
-        ends = host(fits.confidence_intervals(level=level)).reshape(n, -1, len(names), 2)
-        ribbons = ends[rows[order], j][:, kept]
+    level = None if level is None else read_level(level)
+    if level is not None and len(names) <= MOST_RIBBONS:
+        found = host(fits.confidence_intervals(None, intercept, level=level))
+        ends = np.array([by_line(found[..., i].reshape(values.shape)) for i in (0, 1)])
 
     own_figure, many = ax is None, len(x) > drawing.MOST_VECTOR_POINTS
-    ax = drawing.axes(ax, wider=drawing.LEGEND_INCHES)
-    lines = drawing.named_lines(ax, x, values, [names[i] for i in kept], named)
+    ax, x = drawing.axes(ax, wider=drawing.LEGEND_INCHES), np.broadcast_to(x, lines_y.shape)
+    sizes = np.nansum(np.abs(lines_y), axis=0) / np.maximum(np.isfinite(lines_y).sum(axis=0), 1)
+    lines = drawing.named_lines(ax, x, lines_y, names, largest(sizes, drawing.MOST_COLORS))
     ax.axhline(0, **drawing.GUIDE)
-    ylabel = "coefficient"
-    if level is not None and not np.isnan(ribbons).all():
+    shared = drawing.literal(*(own[0] for own in choices if own is not names and own[0]))
+    ylabel = ", ".join(shared) + ": " * bool(shared) + "coefficient"
+    if level is not None and not np.isnan(ends).all():
         # The first windows may have few rows, and intervals so wide as to flatten the lines.
-        view = [*ax.dataLim.intervaly, *np.nanquantile(ribbons, [0.02, 0.98])]
-        for line, ribbon in zip(lines, np.moveaxis(ribbons, 1, 0), strict=True):
-            ax.fill_between(x, *ribbon.T, color=line.get_color(), alpha=0.2, lw=0, rasterized=many)
+        view = [*ax.dataLim.intervaly, *np.nanquantile(ends, [0.02, 0.98])]
+        for line, along, ribbon in zip(lines, x.T, ends.T, strict=True):
+            look = {"color": line.get_color(), "alpha": 0.2, "lw": 0, "rasterized": many}
+            ax.fill_between(along, *ribbon.T, **look)
         ax.dataLim.intervaly = min(view), max(view)
         ylabel += f", with {100 * level:g}% interval"
     axis.label_axes(ax, ylabel)
@@ -166,17 +175,56 @@ def rolling_coefficients(
     return ax
 
 
-def _group_rows(fits: ManyFits, group: Hashable | None) -> Indices:
-    """The numbers of the rows of one series."""
-    if fits.groups is None:
+def _targets(fits: ManyFits, target: int | str | None, count: int) -> dict[int, str]:
+    """The position and the name of the chosen target, or of all."""
+    header = fits._layout.header
+    names = header.target_names or [f"target {j}" * (count > 1) for j in range(count)]
+    chosen = range(count) if target is None else [read_target(target, count, "fits", header)]
+    return {j: str(names[j]) for j in chosen}
+
+
+def _groups(fits: ManyFits, group: Hashable | None) -> dict[str, list[int]]:
+    """The name and the row numbers of the chosen group, or of all."""
+    labels, rows = fits.groups, dict[Hashable, list[int]]()
+    if labels is None:
         if group is not None:
             raise ValueError(f"group is {group!r}, but fits has no groups; pass by to rx.rolling")
-        return np.arange(len(fits))
-    rows = np.flatnonzero([label == group for label in fits.groups])
-    if not len(rows):
-        labels = [*map(str, dict.fromkeys(fits.groups))]
-        raise ValueError(f"group is {group!r}; pass one of the labels in by, {labels[:LISTED]}")
-    return rows
+        return {"": [*range(len(fits))]}
+    for i, label in enumerate(labels):
+        if not is_missing(label):
+            rows.setdefault(label, []).append(i)
+    chosen = {str(x): own for x, own in rows.items() if group is None or x == group}
+    if not chosen:
+        known = [*map(str, rows)][:LISTED]
+        raise ValueError(f"group is {group!r}; pass one of the labels in by, {known}")
+    return chosen
+
+
+def _series_axes(
+    fits: ManyFits, against: ArrayLike | None, series: list[list[int]]
+) -> tuple[Horizontal, HostArray, Indices]:
+    """The axis, and (places, series) ascending places on it with their row numbers.
+
+    A short series repeats its last place, with a row number of −1.
+    """
+    keys = fits.keys
+    if against is None:
+        each = [_key_axis(keys[rows]) for rows in series]
+    else:
+        index = keys if hasattr(keys, "equals") else None
+        require_same_index({"fits": Table(None, index=index), "against": against})
+        given = read_values(against, len(fits))
+        each = [_one_series(given._replace(values=given.values[rows])) for rows in series]
+    if len({axis.is_dates for axis in each}) > 1:
+        raise ValueError(
+            "some groups in fits have repeated or missing dates; pass against or group"
+        )
+    x, numbers, longest = [], [], max(map(len, series))
+    for axis, rows in zip(each, series, strict=True):
+        order, padding = np.argsort(axis.values), (0, longest - len(rows))
+        x.append(np.pad(axis.values[order], padding, "edge"))
+        numbers.append(np.pad(np.take(rows, order), padding, constant_values=-1))
+    return each[0], np.transpose(x), np.transpose(numbers)
 
 
 def _key_axis(keys: Any) -> Horizontal:

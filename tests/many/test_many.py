@@ -291,6 +291,33 @@ def test_dates_are_the_keys_of_windows():
     np.testing.assert_allclose(many.predict(frame[:2], by=[10, 10]), expected)
 
 
+@pytest.mark.parametrize("kind", ["zoned", "periods", "dates"])
+def test_a_panel_must_be_in_the_order_of_time(kind):
+    import pandas as pd
+
+    X, y, _, _ = sample()
+    days = pd.date_range("2020-01-01", periods=40)
+    days = {"zoned": days.tz_localize("UTC"), "periods": days.to_period(), "dates": days.date}[kind]
+    panel = pd.DataFrame(X, pd.MultiIndex.from_product([[*"abc"], days], names=["firm", "day"]))
+    many = rx.rolling(panel, y, window=9, by="firm")
+    assert_as_separate(many, {48: slice(40, 49)}, X, y)
+    assert np.isnan(many.coefficients[47]).all()
+    with pytest.raises(ValueError, match=r"row 40 is dated 2020-01-01.*2020-02-09.*or pass by"):
+        rx.rolling(panel, y, window=9)
+    with pytest.raises(ValueError, match=r"row 1 is dated 2020-02-08.*sort the rows by date$"):
+        rx.rolling(panel[::-1], y, by="firm")
+
+
+def test_a_series_that_starts_late_waits_for_a_full_window():
+    X, Y, labels, _ = sample(k=2)
+    Y[:50, 0] = Y[90:93, 0] = np.nan
+    wide = rx.rolling(X, Y, window=10, by=labels, missing="drop")
+    late = rx.rolling(X[50:], Y[50:, 0], window=10, by=labels[50:], missing="drop")
+    assert np.isnan(wide.intercept[:50, 0]).all()
+    assert np.isfinite(late.intercept[-1])
+    np.testing.assert_allclose(wide.coefficients[50:, 0], late.coefficients)
+
+
 def reloaded(many):
     file = io.BytesIO()
     rx.save(many, file)

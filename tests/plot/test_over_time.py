@@ -176,6 +176,32 @@ def test_rolling_coefficients_of_one_group():
         close(drawn(ax, "b").get_xydata()[-1], last)
 
 
+def test_one_rolling_coefficient_of_each_target():
+    fits = rx.rolling(X, pd.DataFrame({"u": 1 - y, "v": y}), window=12)
+    ax = plot.rolling_coefficients(fits, keep="intercept")
+    last = rx.fit(X[-12:], y[-12:])
+    assert (legend(ax), ax.get_ylabel()) == (
+        ["u", "v"],
+        "intercept: coefficient, with 95% interval",
+    )
+    close(drawn(ax, "u").get_xydata()[-1], [DAYS[-1], 1 - last.intercept])
+    close(band(ax.collections[1], DAYS[-1:]), last.confidence_intervals(None, True)[:1])
+
+
+@pytest.mark.parametrize("count", [2, 12])
+def test_one_rolling_coefficient_of_each_group(count):
+    firm = np.arange(N) % (count + 1) % count
+    ax = plot.rolling_coefficients(rx.rolling(X, y, by=firm, min_rows=1), keep="b")
+    lines = [line.get_xydata() for line in ax.lines if line.get_label().isdigit()]
+    lines += ax.collections[0].get_segments() if count > 10 else []
+    found = sorted(tuple(line[np.isfinite(line[:, 1])][-1]) for line in lines)
+    last = [
+        (DAYS[firm == i][-1], rx.fit(X[firm == i], y[firm == i]).coefficients[1])
+        for i in range(count)
+    ]
+    close(found, sorted(last))
+
+
 def test_many_rolling_coefficients_and_wide_first_intervals():
     wide = pd.DataFrame(np.random.default_rng(1).normal(size=(N, 13)), DATES)
     ax = plot.rolling_coefficients(rx.rolling(wide, y))
@@ -193,7 +219,8 @@ BAD = {
     "fits has no order in time": lambda: plot.rolling_coefficients(
         rx.fit_each(X, y, by=np.arange(N) % 2)
     ),
-    "group is None; pass one of the labels": lambda: plot.rolling_coefficients(FIRMS),
+    "and 2 group.s. to draw.*keep, target or group": lambda: plot.rolling_coefficients(FIRMS),
+    "group is 2; pass one of the labels": lambda: plot.rolling_coefficients(FIRMS, group=2),
     "group is 1, but fits has no groups": lambda: plot.rolling_coefficients(ROLLED, group=1),
     "fits and against have different": lambda: plot.rolling_coefficients(ROLLED, against=y[::-1]),
     "no window in fits has enough rows": lambda: plot.rolling_coefficients(

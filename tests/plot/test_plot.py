@@ -74,7 +74,7 @@ def test_every_plot_on_every_backend(xp):
     ax = plot.predictions(fit, A, B, against=2, target=1)
     check(drawn(ax, "prediction"), (Z @ coef)[np.argsort(X[:, 2])])
     check(drawn(plot.contributions(fit, A, B, drop="x0", target=1), "base"), Z[:, :2] @ coef[:2])
-    ax = plot.rolling_coefficients(rx.rolling(A, B, 1), keep="x0", level=None, target=1)
+    ax = plot.rolling_coefficients(rx.rolling(A, B, 1), keep="x0", target=1)
     close(drawn(ax, "x0").get_ydata()[-1], coef[1], 10 * xp.tolerance)
     ax = plot.residuals(fit, A, B, kind="leverage", sample_weight=xp(np.ones(N)), target=1)
     close(ax.lines[0].get_xdata(), np.diag(Z @ solver(1)), 10 * xp.tolerance)

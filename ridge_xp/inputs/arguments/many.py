@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._backend import Array, HostArray, Indices, Sparse, find_library, library_of, load, tree_map
 from ...core.many.groups import Groups
+from ...core.many.runs import Windows
 from ...core.many.solving import Settings
 from ...core.passes.rows import Rows
 from ..rows.data import Data, has_weight, require_weight
@@ -24,7 +25,7 @@ from ..values.arrays import (
     join_library,
     require_finite,
 )
-from ..values.frames import Table, read_table
+from ..values.frames import Table, index_of, read_table
 from ..values.header import Header
 from ..values.integers import require_harmless_rounding
 from ..values.labels import label_array, label_codes, missing_labels
@@ -55,18 +56,20 @@ def read_discount(halflife: object) -> float:
 
 
 def split_labels(X: Any, by: Any) -> tuple[Any, Any]:
-    """X and the labels. Where `by` names a column of a data frame, that column leaves X."""
+    """X and the labels. `by` may name a level of X's index, or a column, which then leaves X."""
     if not isinstance(by, str):
         return X, by
     import narwhals as nw
 
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame) or by not in frame.columns:
-        raise ValueError(
-            f"by is {by!r}, but X has no column of that name; pass a data frame that has, "
-            "or one label for each row"
-        )
-    return frame.drop(by).to_native(), frame.get_column(by).to_native()
+    frame, index = nw.from_native(X, eager_only=True, pass_through=True), index_of(X)
+    if isinstance(frame, nw.DataFrame) and by in frame.columns:
+        return frame.drop(by).to_native(), frame.get_column(by).to_native()
+    if index is not None and by in index.names:
+        return X, index.get_level_values(by)
+    raise ValueError(
+        f"by is {by!r}, but X has no column of that name; pass a data frame that has, "
+        "or one label for each row"
+    )
 
 
 def as_stack(X: Any) -> Array | None:
@@ -143,6 +146,25 @@ def read_series(by: Any, data: Data) -> tuple[Groups, HostArray]:
     if data.rows.weight is None or not (gaps := missing_labels(by, "by", n)).any():
         return _groups(codes), labels[codes]
     return _groups(np.where(gaps, len(labels), codes)), np.array(label_array(by, "by")).reshape(n)
+
+
+def require_time_order(index: Any, windows: Windows, by: Any) -> None:
+    """Refuse a pandas index whose dates go back within a group: the fits would see the future."""
+    levels = [index.get_level_values(i) for i in range(getattr(index, "nlevels", 0))]
+    dates = [x for x in levels if x.inferred_type in ("datetime64", "datetime", "date", "period")]
+    if not dates:
+        return
+    previous = windows.previous()
+    follows = (previous >= 0) & (by is None or ~missing_labels(by, "by", len(index)))
+    back = [follows & (x < x[previous]) for x in dates]
+    if all(x.any() for x in back):
+        row = int(back[0].argmax())
+        raise ValueError(
+            f"row {row} is dated {dates[0][row]} but follows one dated {dates[0][previous[row]]}, "
+            "so its fit would see the future; sort the rows by date"
+            + ", or pass by if they hold several series"
+            * (by is None)
+        )
 
 
 def _groups(codes: Indices) -> Groups:
