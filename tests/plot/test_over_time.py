@@ -180,10 +180,8 @@ def test_one_rolling_coefficient_of_each_target():
     fits = rx.rolling(X, pd.DataFrame({"u": 1 - y, "v": y}), window=12)
     ax = plot.rolling_coefficients(fits, keep="intercept")
     last = rx.fit(X[-12:], y[-12:])
-    assert (legend(ax), ax.get_ylabel()) == (
-        ["u", "v"],
-        "intercept: coefficient, with 95% interval",
-    )
+    assert legend(ax) == ["u", "v"]
+    assert ax.get_ylabel() == "intercept: coefficient, with 95% interval"
     close(drawn(ax, "u").get_xydata()[-1], [DAYS[-1], 1 - last.intercept])
     close(band(ax.collections[1], DAYS[-1:]), last.confidence_intervals(None, True)[:1])
 

@@ -317,6 +317,7 @@ def test_long_names_are_shortened_only_if_they_stay_distinct():
 FIT, BOTH, PATH = rx.fit(X, y), rx.fit(X, Y), rx.path(X, y, GRID)
 ANALYSIS = rx.variance_analysis(X, GRID, 1)
 CALLS = {
+    "band_shares": (FIT, X, y),
     "coefficient_path": (PATH,),
     "selection_curve": (rx.select(X, y),),
     "coefficients": (FIT,),
