@@ -48,6 +48,12 @@ def pseudo_reciprocal(values: Array) -> Array:
     return library_of(values).promote(values > 0) / safe_divisor(values)
 
 
+def mean_square(rss: Array, df: Array) -> Array:
+    """`rss / df`, and NaN where there are no degrees of freedom."""
+    xp = library_of(rss).xp
+    return xp.where(df > 0, rss / safe_divisor(df), xp.nan)
+
+
 def safe_sqrt(values: Array) -> Array:
     """The square root, with a derivative of 0 rather than infinity at 0."""
     library = library_of(values)
@@ -71,16 +77,15 @@ def equilibrate(matrix: Array, norms: Array) -> tuple[Array, Array]:
 
 
 def least_trusted_eigenvalue(scaled: Array, dtype: DType) -> Array:
-    """The least eigenvalue that can be trusted in an equilibrated Gram matrix summed in `dtype`.
+    """The least eigenvalue that can be trusted in an equilibrated Gram matrix summed in `dtype`."""
+    entries = library_of(scaled).xp.reshape(scaled, (-1,))
+    return least_trusted_by_row(entries @ entries / scaled.shape[0], dtype)
 
-    Rounding errors are proportional to the entries, so this grows with the typical row norm.
-    """
-    library = library_of(scaled)
-    xp, one = library.xp, library.asarray(1.0, scaled.dtype)
-    entries = xp.reshape(scaled, (-1,))
-    return smallest_trusted(scaled, dtype) * xp.sqrt(
-        xp.maximum(entries @ entries / scaled.shape[0], one)
-    )
+
+def least_trusted_by_row(squares: Array, dtype: DType) -> Array:
+    """The same, from the mean squared norm of its rows: rounding errors grow with the entries."""
+    xp = library_of(squares).xp
+    return smallest_trusted(squares, dtype) * xp.sqrt(xp.clip(squares, 1.0, None))
 
 
 def eigenvalues_exceed(scaled: Array, least: Array) -> Array:

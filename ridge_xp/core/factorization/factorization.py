@@ -4,7 +4,7 @@ from operator import mul
 from typing import NamedTuple
 
 from ..._backend import Array, Product, compiled, library_of
-from ..accuracy import pseudo_reciprocal, safe_divisor
+from ..accuracy import mean_square, pseudo_reciprocal, safe_divisor
 from ..autodiff.attach import plus_tangent, undefined_where
 from ..autodiff.filters import FilterTangent
 from ..solvers.decomposition import decompose
@@ -161,7 +161,7 @@ class Factorization(NamedTuple):
         square = scaled @ scaled
         rss, df = spectrum.rss + square.form(spectrum.coordinates), spectrum.df + square.trace()
         mse_df = df**2 / safe_divisor(spectrum.df + (square @ square).trace())
-        mse = xp.where(df > 0, rss / safe_divisor(df), xp.nan)
+        mse = mean_square(rss, df)
         edf = filter.trace() + self.moments.n_absorbed
         return Statistics(rss * unit**2, edf, df * unit**2, mse, mse_df)
 

@@ -9,7 +9,7 @@ and tests have `(Σd)²/Σd² − rank Z` degrees of freedom.
 """
 
 from ..._backend import Array, compiled, library_of, load
-from ..accuracy import safe_divisor
+from ..accuracy import mean_square, safe_divisor
 from ..factorization.factorization import Factorization, Statistics
 from ..factorization.points import mean_coordinates
 
@@ -26,6 +26,17 @@ def squared_factor(factorization: Factorization) -> Array:
     return library.xp.concat([squared.gram_factor @ directions, last])
 
 
+def residual_df(total: Array, fitted: Array) -> Array:
+    """`Σd` less the traces that the fit takes from it, or 0 if that leaves only rounding error."""
+    library, df = library_of(total), total - fitted
+    return library.xp.where(df > library.eps(df.dtype) ** 0.6 * total, df, 0.0)
+
+
+def effective_rows(total: Array, squares: Array) -> Array:
+    """Kish's `(Σd)²/Σd²`."""
+    return total**2 / safe_divisor(squares)
+
+
 def statistics(factorization: Factorization, alpha: Array) -> Statistics:
     """Those of the factorisation, with the degrees of freedom that any decays leave."""
     plain, decay = factorization.statistics(alpha), factorization.moments.decay
@@ -38,9 +49,8 @@ def statistics(factorization: Factorization, alpha: Array) -> Statistics:
     )
     xp = library.xp
     once, twice = (xp.sum(x.forms_by_row(factor), axis=0) for x in (filter, filter @ filter))
-    df = decay.total - 2 * once + twice
-    df = xp.where(df > library.eps(df.dtype) ** 0.6 * decay.total, df, 0.0)
-    mse = xp.where(df > 0, plain.rss / safe_divisor(df), xp.nan)
-    test_df = decay.total**2 / decay.squares - factorization.spectrum.rank
+    df = residual_df(decay.total, 2 * once - twice)
+    mse = mean_square(plain.rss, df)
+    test_df = effective_rows(decay.total, decay.squares) - factorization.spectrum.rank
     test_df = xp.where(test_df > 0, test_df, xp.nan)
     return plain._replace(df_residual=df, mse=mse, mse_df=xp.zeros_like(df) + test_df)
