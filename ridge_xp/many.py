@@ -104,7 +104,7 @@ def rolling(
 
     The other arguments are those of `fit`, and apply to each window alone.
     """
-    flags, discount = _flags(fit_intercept, standardize), read.read_discount(halflife)
+    flags, decay = _flags(fit_intercept, standardize), read.read_decay(halflife)
     window, min_rows = read.whole_number(window, "window"), read.whole_number(min_rows, "min_rows")
     if window is not None and min_rows is not None and min_rows > window:
         raise ValueError(
@@ -117,7 +117,7 @@ def rolling(
     data, given = read.on_every_device(data), library_of(given).replicate(given)
     n, index = data.rows.size, data.targets.index if data.table.index is None else data.table.index
     groups, labels = (Groups(np.array([n])), None) if by is None else read.read_series(by, data)
-    windows = Windows(groups, window and min(window, n + 1), discount)
+    windows = Windows(groups, window and min(window, n + 1), decay)
     read.require_time_order(index, windows, by)
     fits = _fit(data, windows, flags, alpha, penalty_factor, min_rows, progress)
     with library_of(fits).scope():

@@ -1,7 +1,7 @@
 """Classic standard errors and debiased tests for many small fits.
 
 In the coordinates of Z, with K the ridge inverse and K₀ that of least squares, the coefficients are
-`KZ`, and `I − H` is `E = K₀' αF K`. Without discounting, Z has covariance σ² I. With discounts d it
+`KZ`, and `I − H` is `E = K₀' αF K`. Without decay, Z has covariance σ² I. With decays d it
 has σ² M, where `M = K₀' G₂ K₀` and G₂ is the Gram matrix under the weights w d². So the covariance
 is `σ² K M K'`, and `σ̂² = RSS / (Σd − tr M + tr EME)`.
 """
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..._backend import Array, library_of, tree_map
 from ..accuracy import safe_divisor, safe_sqrt, smallest_trusted
+from ..inference.decay import effective_rows, residual_df
 from .scatter import Scatter, column_squares, least_square
 from .solving import Flags, Inverses, Problems, Settings, cholesky, svd_inverses
 
@@ -55,7 +56,7 @@ def products_suffice(scatter: Scatter, flags: Flags) -> Array:
 def errors_by_cholesky(
     scatter: Scatter, second: Scatter | None, settings: Settings, flags: Flags
 ) -> tuple[Errors, Array]:
-    """From sums of products, and whether that is accurate. `second` has the squared discounts."""
+    """From sums of products, and whether that is accurate. `second` has the squared decays."""
     library, p = library_of(scatter), scatter.n_features
     xp, scatter = library.xp, tree_map(library.stacked, scatter)
     problems = Problems.of(scatter, settings, flags, False)
@@ -102,6 +103,45 @@ def errors_by_svd(
     return _errors(problems, inverses, ~xp.any(moves, axis=2), second, settings, flags)
 
 
+class Noise(NamedTuple):
+    """How each problem's errors reach Z and ȳ, in units of σ, and the rows that they amount to."""
+
+    factor: Array | None
+    """(p + 1, p): C with `C'C = M`; absent if M = I. Only its last row covaries with ȳ."""
+    of_mean: Array
+    """The standard deviation of ȳ, or 0 with no intercept"""
+    trace: Array
+    """tr M, with the intercept"""
+    rows: Array
+
+    @classmethod
+    def of(cls, first: Scatter, second: Scatter | None, fit: Inverses, ones: int) -> "Noise":
+        """`second` has the squared decays, and is factored. `ones` counts the intercept."""
+        library, p = library_of(first), first.n_features
+        xp, size = library.xp, safe_sqrt((second or first).weight)
+        of_mean = ones * size / safe_divisor(first.weight)
+        if second is None:
+            return cls(None, of_mean, fit.rank + ones, first.n)
+        gap = (second.origin - first.origin + (second.offset - first.offset))[:, None, :p]
+        factor = xp.concat([second.matrix[:, :, :p], gap * size[:, None, None]], axis=1)
+        factor = library.stack_matmul(factor, fit.least_squares)
+        trace = xp.sum(factor**2, axis=(1, 2)) + of_mean * size
+        return cls(factor, of_mean, trace, effective_rows(first.n, second.n))
+
+    def loadings(self, K: Array) -> Array:
+        """`KC'`, whose rows have the norms of the standard deviations of KZ."""
+        return K if self.factor is None else library_of(K).stack_matmul(K, self.factor.mT)
+
+    def variances(self, K: Array, x_mean: Array) -> Array:
+        """(1, 1 + p): of the intercept `ȳ − x̄'KZ` and of the slopes KZ."""
+        library, p, slopes = library_of(K), K.shape[1], self.loadings(K)
+        own = library.stack_matmul(x_mean[:, None, :], slopes)[:, 0, :]
+        last = self.of_mean if self.factor is None else self.of_mean - own[:, p]
+        intercept = library.row_dots(own[:, :p], own[:, :p]) + last**2
+        both = [intercept[:, None], library.row_dots(slopes, slopes)]
+        return library.xp.concat(both, axis=1)[:, None, :]
+
+
 def _errors(
     problems: Problems,
     inverses: Inverses,
@@ -110,61 +150,37 @@ def _errors(
     settings: Settings,
     flags: Flags,
 ) -> Errors:
+    """From factored sums, by the formulas above. `testable` is (1 + p,): what is identified."""
     library, scatter = library_of(problems), problems.scatter
     xp, times, p = library.xp, library.stack_matmul, scatter.n_features
     Z, mean, (ridge, inverse, rank, rss) = scatter.matrix[:, :, p:], scatter.mean, inverses
     ones = int(flags.intercept)
-    # The variance of ȳ, and the degrees of freedom that least squares leaves.
-    level = ones / safe_divisor(scatter.weight)
-    df = spare = scatter.n - rank - ones
-    rows, root, lost = scatter.n, None, None
-    if second is not None:
-        # `root` is C with C'C = M. Its last row, from the gap between the means, covaries with ȳ.
-        gap = (second.origin - scatter.origin + (second.offset - scatter.offset))[:, None, :p]
-        size = safe_sqrt(second.weight)
-        factor = xp.concat([second.matrix[:, :, :p], gap * size[:, None, None]], axis=1)
-        root, level = times(factor, inverse), level * size
-        spare = scatter.n - xp.sum(root**2, axis=(1, 2)) - level * size
-        rows = scatter.n**2 / safe_divisor(second.n)
-        df = rows - rank - ones
-        # The squared discounts underflow first, for a column that last changed long ago.
-        lost = problems.varies & (second.sizes[:, :p] <= least_square(root))
-        lost = xp.concat([xp.any(lost, axis=1, keepdims=True), lost], axis=1)
+    noise = Noise.of(scatter, second, inverses, ones)
 
-    def loadings(matrix: Array) -> Array:
-        return matrix if root is None else times(matrix, root.mT)
+    def standard_errors(variances: Array, rss: Array, df: Array) -> Array:
+        # The NaN of a problem with no degrees of freedom must not multiply a derivative.
+        mse = (rss / safe_divisor(df)[:, None])[:, :, None]
+        return xp.where((df > 0)[:, None, None], safe_sqrt(variances * mse), xp.nan)
 
-    def unit_variances(matrix: Array) -> Array:
-        slopes = loadings(matrix)
-        own = times(mean[:, None, :p], slopes)[:, 0, :]
-        if root is None:
-            intercept = library.row_dots(own, own) + level
-        else:
-            intercept = library.row_dots(own[:, :p], own[:, :p]) + (level - own[:, p]) ** 2
-        return xp.concat([intercept[:, None], library.row_dots(slopes, slopes)], axis=1)[:, None, :]
-
-    def scales(unit: Array, rss: Array, df: Array) -> Array:
-        noise = rss / safe_divisor(df)[:, None]
-        return xp.where((df > 0)[:, None, None], safe_sqrt(unit * noise[:, :, None]), xp.nan)
-
-    # Least squares that interpolates leaves only rounding errors.
-    exact = spare < library.eps(rank.dtype) ** 0.5
-    spare, rss = xp.where(exact, 0.0, spare), xp.where(exact[:, None], 0.0, rss)
-    unit = unit_variances(inverse)
-    errors = scale = scales(unit, rss, spare)
+    df = residual_df(scatter.n, noise.trace)
+    rss, unit = xp.where((df > 0)[:, None], rss, 0.0), noise.variances(inverse, mean[:, :p])
+    errors = scale = standard_errors(unit, rss, df)
     if ridge is not inverse:
         E = times(inverse.mT, ridge * (settings.alpha * problems.factor)[:, :, None])
-        shrunk = loadings(E)
-        more = xp.sum(library.row_dots(shrunk, shrunk), axis=1)
-        errors = scales(unit_variances(ridge), rss + column_squares(times(E, Z)), spare + more)
-    if lost is not None:
-        errors, testable = xp.where(lost[:, None, :], xp.nan, errors), testable & ~lost
+        shrunk = noise.loadings(E)
+        ridge_rss = rss + column_squares(times(E, Z))
+        ridge_df = df + xp.sum(library.row_dots(shrunk, shrunk), axis=1)
+        errors = standard_errors(noise.variances(ridge, mean[:, :p]), ridge_rss, ridge_df)
+    if second is not None:
+        # The squared decays underflow first, for a column that last changed long ago.
+        unknown = problems.varies & (second.sizes[:, :p] <= least_square(Z))
+        unknown = xp.concat([xp.any(unknown, axis=1, keepdims=True), unknown], axis=1)
+        errors, testable = xp.where(unknown[:, None, :], xp.nan, errors), testable & ~unknown
     coef = times(inverse, Z).mT
     intercept = mean[:, p:] - library.row_dots(coef, mean[:, None, :p])
     # Repeated rows give wide data residual degrees of freedom, but still bound no coefficient.
-    tall = rows > xp.sum(library.promote(problems.varies), axis=1) + ones
-    testable = (testable & (tall & ~exact)[:, None])[:, None, :]
+    tall = noise.rows > xp.sum(library.promote(problems.varies), axis=1) + ones
+    testable = (testable & (tall & (df > 0))[:, None])[:, None, :]
     centre = xp.where(testable, xp.concat([intercept[:, :, None], coef], axis=2), xp.nan)
-    return Errors(
-        errors, centre, scale, unit, problems.total_squares[:, :, None], df[:, None, None]
-    )
+    test_df = (noise.rows - rank - ones)[:, None, None]
+    return Errors(errors, centre, scale, unit, problems.total_squares[:, :, None], test_df)

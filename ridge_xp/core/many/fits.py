@@ -9,10 +9,11 @@ from ..._backend import Array, compiled, library_of, tree_map
 from ..passes.limits import require_memory
 from ..passes.rows import Rows
 from .errors import Errors
+from .fallback import by_problem
 from .groups import Groups, GroupSums, fit_groups, group_errors
 from .runs import Windows, shortest_run
 from .scatter import Scatter
-from .solving import Flags, Settings, Solution, by_problem
+from .solving import Flags, Settings, Solution
 from .windows import Series, fit_windows, window_errors
 
 T = TypeVar("T")

@@ -12,8 +12,9 @@ import numpy as np
 from ..._backend import Array, Indices, compiled, first_leaf, library_of, tree_map
 from ..passes.rows import Rows
 from .errors import Errors, errors_by_cholesky, errors_by_svd, products_suffice
+from .fallback import replace_untrusted
 from .scatter import Scatter, in_range, of_rows, require_in_range, union
-from .solving import Flags, Settings, Solution, by_cholesky, by_svd, replace_untrusted, tile_size
+from .solving import Flags, Settings, Solution, by_cholesky, by_svd, tile_size
 
 T = TypeVar("T")
 

@@ -22,7 +22,7 @@ class Windows(NamedTuple):
     groups: Groups
     length: int | None
     """In rows. A window with none reaches back to the start of its group."""
-    discount: float
+    decay: float
     """What each step back multiplies a row's weight by"""
 
     def counts(self, weight: Array | None, library: Library) -> tuple[Array, Array]:
@@ -94,7 +94,7 @@ class Runs(NamedTuple):
         ages = np.where(ages < (window or m), ages, -1)
         return cls(edges, own, core, ages, slot)
 
-    def shares(self, discount: float) -> HostArray:
+    def shares(self, decay: float) -> HostArray:
         """(m, 1 + e): what each window multiplies the weights of the core and the edges by."""
         ages = np.c_[1 + np.arange(len(self.ages)), self.ages]
-        return np.where(ages >= 0, discount ** np.abs(ages), 0.0)
+        return np.where(ages >= 0, decay ** np.abs(ages), 0.0)

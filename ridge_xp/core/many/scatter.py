@@ -23,7 +23,7 @@ class Scatter(NamedTuple):
     weight: Array
     """Σ w"""
     n: Array
-    """The rows of positive weight, discounted as their weights are"""
+    """The rows of positive weight, decayed as their weights are"""
     origin: Array
     """(q,): the means are `origin + offset`, which keeps their digits"""
     offset: Array
@@ -46,7 +46,7 @@ class Scatter(NamedTuple):
     def at(self, index: Array) -> "Scatter":
         return tree_map(lambda x: library_of(x).take_rows(x, index), self)
 
-    def discounted(self, by: Array | float, factored: bool) -> "Scatter":
+    def decayed(self, by: Array | float, factored: bool) -> "Scatter":
         """With every weight multiplied by one number, or by one for each problem."""
         by = by + library_of(self).xp.zeros_like(self.weight)
         return self._replace(

@@ -1,17 +1,14 @@
 """Solves many small ridge problems: by Cholesky where that keeps the promise, and else by SVD."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Array, Indices, Library, compiled, library_of, tree_map
-from ..accuracy import safe_divisor, smallest_trusted
+from ..._backend import Array, Library, library_of
+from ..accuracy import least_trusted_by_row, safe_divisor, smallest_trusted
 from ..solvers import svd
 from ..structures.agreement import r_squared
 from .scatter import Scatter, column_squares, diagonal, least_square
-
-T = TypeVar("T")
 
 UNION_ROUNDING = 8
 """The rounding error that a chain of unions leaves in a column, in units of epsilon."""
@@ -68,7 +65,7 @@ class Problems(NamedTuple):
             squares = sizes if factored else diagonal(scatter.matrix)
             factor = squares / safe_divisor(scatter.weight)[:, None]
         factor = factor if settings.factor is None else factor * settings.factor
-        # A column whose last change has been discounted to the edge of underflow is constant.
+        # A column whose last change has been decayed to the edge of underflow is constant.
         return cls(scatter, factor, ~(sizes <= least_square(sizes)), tss, total_squares)
 
     def solution(self, coef: Array, rss: Array) -> Solution:
@@ -87,31 +84,39 @@ def tile_size(library: Library, p: int, k: int) -> int:
 def cholesky(matrix: Array, shift: Array, sizes: Array) -> tuple[Array, Array]:
     """`[R, R⁻ᵀB]` for each `[A, B]`, where `R'R = A + diag(shift)`, and whether it is accurate.
 
-    It is if no eigenvalue is small once rows and columns are scaled by `√(sizes + shift)`. The
-    eigenvalues of a matrix with a unit diagonal exceed its determinant over e, which usually
-    settles it. Otherwise one more factorisation does.
+    As for one fit, it is if no eigenvalue is too small once rows and columns are scaled by
+    `√(sizes + shift)`. The eigenvalues of a matrix with a unit diagonal exceed its determinant over
+    e, which usually settles it. Otherwise one more factorisation does.
     """
     library, p = library_of(matrix), shift.shape[1]
-    xp, least = library.xp, smallest_trusted(matrix, matrix.dtype)
+    xp, dtype = library.xp, matrix.dtype
     fixed, fixed_shift, sizes = library.stop_gradient((matrix, shift, sizes + shift))
 
-    def exceeds(bound: float) -> Array:
+    def exceeds(bound: Array | float) -> Array:
         lowered = library.stack_cholesky(fixed[:, :, : p + 1], fixed_shift - bound * sizes)
         return xp.all(diagonal(lowered) > 0, axis=1)
+
+    def accurate() -> Array:
+        scale = 1 / xp.sqrt(sizes)
+        above = fixed[:, :, :p] * scale[:, :, None]
+        above *= scale[:, None, :]
+        above *= library.constant(np.triu(np.ones((p, p)), 1))
+        squares = 1 + 2 * xp.mean(library.row_dots(above, above), axis=1, keepdims=True)
+        return exceeds(least_trusted_by_row(squares, dtype))
 
     if library.is_differentiated((matrix, shift)):
         # A failed factor would put NaN in the derivatives of every problem. This way it is only in
         # those that are asked of the problems that have none.
-        smooth = exceeds(library.eps(matrix.dtype) ** 0.7)
+        smooth = exceeds(library.eps(dtype) ** 0.7)
         moving = xp.sum(matrix, axis=(1, 2)) + xp.sum(shift, axis=1)
         zeros = library.infinite_slope(xp.where(smooth, 0.0, moving))
         matrix = xp.where(smooth[:, None, None], matrix, zeros[:, None, None])
-        factor = library.stack_cholesky(matrix, xp.where(smooth[:, None], shift, 1.0))
-        return factor, exceeds(least)
+        return library.stack_cholesky(matrix, xp.where(smooth[:, None], shift, 1.0)), accurate()
     factor, entries = library.stack_cholesky(matrix, shift), diagonal(matrix) + shift
     bound = xp.prod(diagonal(factor) ** 2 / entries, axis=1) * xp.min(entries / sizes, axis=1)
+    least = smallest_trusted(matrix, dtype) * p**0.5
     trusted = (bound > np.e * least) & xp.all(diagonal(factor) > 0, axis=1)
-    return factor, trusted if library.shortcut(xp.all(trusted)) else exceeds(least)
+    return factor, trusted if library.shortcut(xp.all(trusted)) else accurate()
 
 
 def by_cholesky(scatter: Scatter, settings: Settings, flags: Flags) -> tuple[Solution, Array]:
@@ -191,44 +196,3 @@ def by_svd(scatter: Scatter, settings: Settings, flags: Flags) -> Solution:
     R, Z = problems.scatter.matrix[:, :, :p], problems.scatter.matrix[:, :, p:]
     coef = svd_inverses(problems, settings).ridge @ Z
     return problems.solution(coef, problems.scatter.squares + column_squares(Z - R @ coef))
-
-
-def by_problem(flags: Array, like: Array) -> Array:
-    """One value for each problem, shaped to broadcast against `like`."""
-    return flags[(..., *[None] * (like.ndim - 1))]
-
-
-def replace_untrusted(values: T, trusted: Array, careful: Callable[[Indices], T]) -> T:
-    """`values`, with those of `careful(problem numbers)` where they are not `trusted`.
-
-    Under tracing it runs for all problems, if any needs it. The careful route works on constants,
-    so derivatives stay those of `values`.
-    """
-    library, count = library_of(trusted), trusted.shape[0]
-    fixed, slots = library.stop_gradient(values), None
-    if library.is_traced(trusted):
-        right = library.with_fallback(
-            library.xp.all(trusted), lambda: fixed, lambda: careful(np.arange(count))
-        )
-    else:
-        doubtful = ~library.to_host(trusted)
-        if not doubtful.any():
-            return values
-        slots = library.asarray(np.maximum(np.cumsum(doubtful) - 1, 0))
-        right = careful(np.flatnonzero(doubtful))
-    return _choose(trusted, values, right, slots, library.is_differentiated(values))
-
-
-@compiled
-def _choose(trusted: Array, values: T, right: T, slots: Array | None, differentiated: bool) -> T:
-    library = library_of(trusted)
-    xp = library.xp
-
-    def choose(fast: Array, slow: Array) -> Array:
-        slow = slow if slots is None else library.take_rows(slow, slots)
-        if differentiated:
-            constant = library.stop_gradient(fast)
-            slow = slow + xp.where(xp.isfinite(constant), fast - constant, 0.0)
-        return xp.where(by_problem(trusted, fast), fast, slow)
-
-    return tree_map(choose, values, right)

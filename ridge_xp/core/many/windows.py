@@ -14,10 +14,11 @@ from ..._backend import Array, HostArray, Indices, compiled, library_of, tree_ma
 from ..accuracy import safe_divisor
 from ..passes.rows import Rows
 from .errors import Errors, errors_by_cholesky, errors_by_svd
+from .fallback import replace_untrusted
 from .groups import take
 from .runs import Runs, Windows
 from .scatter import Scatter, in_range, of_rows, require_in_range, union
-from .solving import Flags, Settings, Solution, by_cholesky, by_svd, replace_untrusted, tile_size
+from .solving import Flags, Settings, Solution, by_cholesky, by_svd, tile_size
 
 T = TypeVar("T")
 
@@ -55,31 +56,31 @@ def _extended(rows: Rows) -> tuple[Array, Array, Array, Array]:
 
 
 def fit_windows(series: Series, windows: Windows, settings: Settings, flags: Flags) -> Solution:
-    return _each(series, windows, [windows.discount], by_cholesky, by_svd, settings, flags)
+    return _each(series, windows, [windows.decay], by_cholesky, by_svd, settings, flags)
 
 
 def window_errors(series: Series, windows: Windows, settings: Settings, flags: Flags) -> Errors:
-    discounts = [windows.discount, windows.discount**2 if windows.discount < 1 else None]
-    return _each(series, windows, discounts, errors_by_cholesky, errors_by_svd, settings, flags)
+    decays = [windows.decay, windows.decay**2 if windows.decay < 1 else None]
+    return _each(series, windows, decays, errors_by_cholesky, errors_by_svd, settings, flags)
 
 
 def _each(
     series: Series,
     windows: Windows,
-    discounts: Sequence[float | None],
+    decays: Sequence[float | None],
     fast: Callable[..., tuple[T, Array]],
     careful: Callable[..., T],
     *args: object,
 ) -> T:
-    """`fast(*sums, *args)` for each window, with sums under each discount; or else `careful`."""
+    """`fast(*sums, *args)` for each window, with sums under each decay; or else `careful`."""
     library, p, k = library_of(series), series.X.shape[1], series.Y.shape[1]
     runs, size = Runs.of(windows, p), tile_size(library, p, k)
     m, edges = len(runs.ages), library.asarray(runs.edges)
-    shares = tuple(None if d is None else library.constant(runs.shares(d)) for d in discounts)
+    shares = tuple(None if d is None else library.constant(runs.shares(d)) for d in decays)
 
     def cores(series: Series, chosen: Indices, factored: bool) -> tuple[Scatter | None, ...]:
         return tuple(
-            None if d is None else _cores(series, runs, chosen, d, factored) for d in discounts
+            None if d is None else _cores(series, runs, chosen, d, factored) for d in decays
         )
 
     def carefully(rows: Indices) -> T:
@@ -105,8 +106,8 @@ def _by_row(found: T, slot: Array) -> T:
     return tree_map(lambda x: xp.take(xp.reshape(x, (-1, *x.shape[2:])), slot, axis=0), found)
 
 
-def _cores(series: Series, runs: Runs, chosen: Indices, discount: float, factored: bool) -> Scatter:
-    """The sums of the core of each `chosen` run, discounted to the row before that run."""
+def _cores(series: Series, runs: Runs, chosen: Indices, decay: float, factored: bool) -> Scatter:
+    """The sums of the core of each `chosen` run, decayed to the row before that run."""
     library, m, (n, p), k = library_of(series), len(runs.ages), series.X.shape, series.Y.shape[1]
     size = max(library.block_elements // (2 * p * (p + k)), 1)
     reach = np.minimum(runs.position[chosen], runs.core)
@@ -115,13 +116,13 @@ def _cores(series: Series, runs: Runs, chosen: Indices, discount: float, factore
     depth = np.bincount(chosen - reach, minlength=total) - np.bincount(chosen, minlength=total)
     needed = np.flatnonzero(np.cumsum(depth))
     rows = library.asarray(np.r_[runs.edges[needed, -m:], np.full((1, m), n - 1)])
-    shares = library.constant(discount ** np.arange(m - 1.0, -1, -1))
+    shares = library.constant(decay ** np.arange(m - 1.0, -1, -1))
     spans = library.map_problems(_of_edges, rows, max(size // 2, 1), series, shares, factored)
 
     def join(newer: Scatter, ends: Indices, present: HostArray, steps: int) -> Scatter:
         """Add to each the span that ends at one of `ends`, which is that many runs older."""
         older = library.asarray(np.where(present, ends, len(needed)))
-        by = None if discount == 1 else library.constant(discount ** (m * steps))
+        by = None if decay == 1 else library.constant(decay ** (m * steps))
         return library.map_problems(_join, (newer, older), size, spans, by, factored)
 
     last, own = np.searchsorted(needed, chosen) - 1, np.arange(len(needed) + 1)
@@ -154,9 +155,9 @@ def _of_edges(index: Array, series: Series, shares: Array, factored: bool) -> Sc
 
 
 def _join(tile: tuple[Scatter, Array], spans: Scatter, by: Array | None, factored: bool) -> Scatter:
-    """The union of each of the tile's sums with the span of its number, discounted `by`."""
+    """The union of each of the tile's sums with the span of its number, decayed `by`."""
     older = spans.at(tile[1])
-    return union(tile[0], older if by is None else older.discounted(by, factored), factored)
+    return union(tile[0], older if by is None else older.decayed(by, factored), factored)
 
 
 def _of_windows(

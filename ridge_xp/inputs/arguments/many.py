@@ -44,7 +44,7 @@ def whole_number(value: object, name: str) -> int | None:
     return int(value)
 
 
-def read_discount(halflife: object) -> float:
+def read_decay(halflife: object) -> float:
     """What each step back multiplies a row's weight by."""
     if halflife is None:
         return 1.0
