@@ -47,7 +47,7 @@ def cv_results(X: object, y: object, keywords: dict[str, Any], alphas: Array) ->
         shape = rows.size, rows.n_targets, grid.shape[0]
         what = f"store_cv_results, with {shape[2]:,} alphas,"
         require_memory(4 * int(np.prod(shape)), rows, what, "drop it, or use fewer alphas")
-        values = np.full(shape, np.nan)
+        values: HostArray = np.full(shape, np.nan)
         if not data.members:
             values[:] = _held_out(problem, grid)
         else:

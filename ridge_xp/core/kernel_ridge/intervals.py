@@ -83,6 +83,7 @@ def _floor(model: KernelModel, distribution: Distribution) -> Array | None:
     moments, covariance = model.moments, distribution.covariance
     if moments is None or model.prior_variance is None:
         return None
+    assert covariance.null_scale is not None
     library, mean = library_of(moments), moments.centre.mean
     xp, residual = library.xp, covariance.noise * library.promote(moments.n) / moments.weight
     left_out = model.prior_variance - xp.sum(column_squares(moments)) / moments.weight

@@ -86,7 +86,7 @@ def scoring_by_labels(
             "classes bear together; drop either"
         )
     function, needs_model = scorer.function, not is_metric(scorer.function)
-    if not needs_model and function._response_method == "predict_proba":
+    if getattr(function, "_response_method", None) == "predict_proba":
         raise ValueError(
             f"scoring is {options['scoring']!r}, which needs probabilities, but a ridge classifier "
             "has only labels and decision values; use a score of those, such as 'accuracy'"
