@@ -87,11 +87,11 @@ def test_every_kernel_follows_its_definition(xp, name, m):
 
 def test_without_an_intercept_it_is_scikit_learns():
     X, Y, w, new = sample()
-    for kernel in ("rbf", "linear", "poly", "laplacian"):
+    for kernel, gamma in (("rbf", 0.3), ("linear", None), ("poly", None), ("laplacian", 0.3)):
         for alpha in (0.3, np.array([0.3, 2.0])):
-            ours = rx.KernelRidge(alpha, kernel=kernel, fit_intercept=False).fit(X, Y, w)
-            theirs = KernelRidge(alpha, kernel=kernel).fit(X, Y, w)
-            close(ours.predict(new), theirs.predict(new))
+            ours = rx.KernelRidge(alpha, kernel=kernel, gamma=gamma, fit_intercept=False)
+            theirs = KernelRidge(alpha, kernel=kernel, gamma=gamma).fit(X, Y, w)
+            close(ours.fit(X, Y, w).predict(new), theirs.predict(new))
             close(ours.dual_coef_, theirs.dual_coef_)
 
 
@@ -275,6 +275,20 @@ def test_nystrom_means_cover_where_the_landmarks_leave_signal_out(options, noise
     assert np.mean((low <= f[2000:]) & (f[2000:] <= high)) > 0.93
     model.fit(batches(X[:2000], Y, w, 700))
     close(model.predict_interval(X[2000:], kind="mean")[..., 0], low, 1e-4)
+
+
+@BOTH
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "matern"])
+def test_the_default_gamma_does_not_depend_on_the_unit_of_x(xp64, name, m):
+    X, Y, w, new = sample()
+    model = rx.KernelRidge(kernel=name, n_components=m)
+    expected = model.fit(X, Y, w).predict(new)
+    for unit in (1e-6, 255):
+        model.fit(xp64(unit * (X + 9)), xp64(Y), xp64(w))
+        xp64.close(model.predict(xp64(unit * (new + 9))), expected, 1e-8)
+    assert model.fit(0 * X + 0.1, Y).gamma_ == 1 / 3
+    model.set_params(n_components=None).fit((X - X.mean(axis=0)) / X.std(axis=0), Y)
+    assert model.gamma_ == pytest.approx(1 / 3)
 
 
 def batches(X, Y, w, size):

@@ -15,8 +15,9 @@ from ...core.kernel_ridge.fitting import Design, Exact, Nystrom
 from ...core.kernel_ridge.landmarks import draw_landmarks
 from ...core.kernel_ridge.search import search_kernels
 from ...core.passes.limits import require_memory
+from ...core.passes.rows import Source
 from ...inputs.arguments.kernel import (
-    WITH_GAMMA,
+    default_gamma,
     exact_landmarks,
     read_components,
     read_gammas,
@@ -122,24 +123,30 @@ def _reading(
             for key in data.keys - {"X", "y", "sample_weight", "groups"}:
                 raise ValueError(f"the batches hold {key}, which kernel ridge cannot use; drop it")
         problem = make_problem(data, options)
-        source, p = problem.rows, problem.rows.n_features
-        gammas = gammas or ((1 / p if kernel.name in WITH_GAMMA else 0.0),)
-        kernels = [kernel._replace(gamma=gamma) for gamma in gammas]
+        source, weight = problem.rows, None
+        kind: type[Exact | Nystrom]
         with source.library.scope():
             if isinstance(data, Data) and (count is None or count >= source.size):
                 fitting.require_exact_size(source.size, source, matrices)
                 require_finite_rows(data)
                 rows = data.rows.whole()
-                landmarks = exact_landmarks(rows, kernel)
-                yield _Setup(data, problem._replace(rows=rows), kernels, landmarks, Exact)
-                return
-            assert count is not None
-            m = min(count, source.size)
-            what = f"a Nyström fit with {m:,} landmarks"
-            require_memory(m * (NYSTROM * m + 4 * p), source, what, "use a smaller n_components")
-            if isinstance(data, Data):
-                require_finite_rows(data)
-            yield _Setup(data, problem, kernels, draw_landmarks(source, m, seed), Nystrom)
+                problem, weight = problem._replace(rows=rows), rows.weight
+                kind, landmarks = Exact, exact_landmarks(rows, kernel)
+            else:
+                assert count is not None
+                kind, landmarks = Nystrom, _sampled(data, source, min(count, source.size), seed)
+            gammas = gammas or (default_gamma(kernel, landmarks, weight),)
+            kernels = [kernel._replace(gamma=gamma) for gamma in gammas]
+            yield _Setup(data, problem, kernels, landmarks, kind)
+
+
+def _sampled(data: Input, source: Source, m: int, seed: int) -> Array:
+    """m Nyström landmarks, if a fit with so many has room."""
+    size, what = m * (NYSTROM * m + 4 * source.n_features), f"a Nyström fit with {m:,} landmarks"
+    require_memory(size, source, what, "use a smaller n_components")
+    if isinstance(data, Data):
+        require_finite_rows(data)
+    return draw_landmarks(source, m, seed)
 
 
 def _require_rows(X: object, y: object, count: int | None) -> None:

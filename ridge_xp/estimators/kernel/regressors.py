@@ -116,7 +116,8 @@ class KernelRidge(_KernelRegressor):
     kernel : "rbf", "linear", "polynomial", "laplacian", "matern", "precomputed" or a function
         A function takes two matrices of rows, and returns the matrix of all their pairs.
     gamma : float
-        The scale of distances or products. By default it is 1 / n_features.
+        The scale of distances or products. By default it follows the spread of X, and is
+        1 / n_features for standardised columns.
     degree, coef0 : int, float
         The polynomial kernel is `(gamma x'z + coef0) ** degree`.
     nu : 0.5, 1.5 or 2.5

@@ -55,6 +55,23 @@ def read_gammas(gamma: object, kernel: Kernel, several: bool) -> tuple[float, ..
     return tuple(values.reshape(-1).tolist())
 
 
+def default_gamma(kernel: Kernel, landmarks: Array, weight: Array | None) -> float:
+    """`1 / Σ varⱼ` over the columns, or `1 / Σ √varⱼ` for the Laplacian kernel.
+
+    Distances then do not depend on the unit of X. For standardised columns both are
+    `1 / n_features`, which is also the value for constant ones and for the polynomial kernel.
+    """
+    library, (m, p) = library_of(landmarks), landmarks.shape
+    if not kernel.is_stationary:
+        return 1 / p if kernel.name in WITH_GAMMA else 0.0
+    xp, w = library.xp, library.zeros(m) + 1 if weight is None else library.promote(weight)
+    shares, centred = w / xp.sum(w), landmarks - landmarks[0, :]
+    centred -= shares @ centred
+    variances = shares @ centred**2
+    spread = float(xp.sum(xp.sqrt(variances) if kernel.name == "laplacian" else variances))
+    return 1 / spread if 0 < spread < np.inf else 1 / p
+
+
 def read_components(value: object, kernel: Kernel) -> int | None:
     if value is None:
         return None
