@@ -33,7 +33,7 @@ def one_alpha(n):
     X, y, new = curved(n)
     ours, theirs = (
         Side(partial(model.fit, X, y), lambda fit: fit.predict(new))
-        for model in (rx.KernelRidge(fit_intercept=False), KernelRidge(kernel="rbf"))
+        for model in (rx.KernelRidge(gamma=GAMMA, fit_intercept=False), KernelRidge(kernel="rbf"))
     )
     return race(ours, {"scikit-learn": theirs})
 
@@ -52,10 +52,11 @@ def _himalaya_once(n, a):
 
 def selection(n, a, cv):
     X, y, new = curved(n)
-    ours, model = timed(partial(rx.KernelRidgeCV(grid(a), cv=cv, fit_intercept=False).fit, X, y))
+    model = rx.KernelRidgeCV(grid(a), gamma=GAMMA, cv=cv, fit_intercept=False)
+    ours, model = timed(partial(model.fit, X, y))
     theirs, alpha, predictions = _himalaya_once(n, a)
     if cv == "loo":  # It may choose another alpha than folds do, so ours is fitted at theirs.
-        model = rx.KernelRidge(alpha, fit_intercept=False).fit(X, y)
+        model = rx.KernelRidge(alpha, gamma=GAMMA, fit_intercept=False).fit(X, y)
     require_agreement("himalaya", model.predict(new), predictions, 1e-4)
     return Reading(ours, theirs, "himalaya, 5 folds")
 
@@ -64,7 +65,7 @@ def nystrom(n, m, a):
     from sklearn.linear_model import RidgeCV
 
     (X, y, new), alphas = curved(n), grid(a)
-    model = rx.KernelRidgeCV(alphas, n_components=m)
+    model = rx.KernelRidgeCV(alphas, gamma=GAMMA, n_components=m)
     ours = Side(partial(model.fit, X, y), lambda fit: fit.predict(new))
     return race(ours, peers.sklearn_nystrom(X, y, new, model, RidgeCV(alphas)))
 

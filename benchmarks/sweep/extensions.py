@@ -85,7 +85,7 @@ def contributions(s):
 def _kernels(s, alpha=1.0):
     """Ours and scikit-learn's, which has no intercept."""
     theirs = kernel_ridge.KernelRidge(alpha, kernel="rbf")
-    return rx.KernelRidge(alpha, fit_intercept=False), theirs
+    return rx.KernelRidge(alpha, gamma=1 / s.X.shape[1], fit_intercept=False), theirs
 
 
 def kernel(s):
@@ -95,7 +95,7 @@ def kernel(s):
 
 
 def kernel_search(s, cv):
-    model = rx.KernelRidgeCV(s.alphas, cv=cv, fit_intercept=False)
+    model = rx.KernelRidgeCV(s.alphas, gamma=1 / s.X.shape[1], cv=cv, fit_intercept=False)
 
     def eigenvectors(X, *_):
         xp, norms = array_namespace(X), (X**2).sum(1)
@@ -108,7 +108,7 @@ def kernel_search(s, cv):
 
 
 def nystrom(s):
-    model = rx.KernelRidge(n_components=int(len(s.y) ** 0.5))
+    model = rx.KernelRidge(gamma=1 / s.X.shape[1], n_components=int(len(s.y) ** 0.5))
     sides = peers.sklearn_nystrom(*s.host, s.host[0][:FIVE], model, linear_model.Ridge())
     return lambda: model.fit(s.X, s.y).predict(s.X[:FIVE]), sides
 
