@@ -257,7 +257,7 @@ class BatchedRows(Batches):
             raise ValueError(
                 "the batches gave their rows in another order when they were read again, but HAC, "
                 "and folds that are not made of groups, go by the rows' positions; turn shuffling "
-                "off or seed it, or persist a shuffled Dask collection"
+                "off or seed it, persist a shuffled Dask collection, or for folds use cv='loo'"
             )
         return found[0]
 
