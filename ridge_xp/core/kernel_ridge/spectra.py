@@ -32,18 +32,21 @@ def exact_spectrum(moments: FactoredMoments, weight: Array | None) -> Spectrum:
     size = safe_divisor(xp.sqrt(w @ column_squares(moments)))
     # The intercept and the rows of weight 0 get an eigenvalue of −2 size, apart from all others.
     matrix = R - (moments.intercept * (R @ w + 2 * size * root) / moments.weight)[:, None]
-    matrix *= root
     if weight is not None:
+        matrix *= root
         matrix = library.add_diagonal(matrix, -2 * size * library.promote(w == 0))
     values, left = xp.linalg.eigh(matrix)
     del matrix
     absent = n - int(moments.n) + int(moments.intercept)
     present = library.arange(n) >= absent
-    _require_semidefinite(xp.min(xp.where(present, values, 0.0)), size)
-    values = xp.where(present, xp.maximum(xp.abs(values), rounding_error(size)), 0.0)
-    order = xp.argsort(-values)
-    values, left = xp.take(values, order), xp.take(left, order, axis=1)
-    left *= library.promote(values > 0)
+    least, floor = xp.min(xp.where(present, values, 0.0)), rounding_error(size)
+    _require_semidefinite(least, size)
+    values = xp.where(present, xp.maximum(xp.abs(values), floor), 0.0)
+    left *= library.promote(present)
+    if least < -floor:  # Only a change of sign spoils the order, and sorting takes a copy.
+        order = xp.argsort(values)
+        values, left = xp.take(values, order), xp.take(left, order, axis=1)
+    values, left = xp.flip(values, axis=0), xp.flip(left, axis=1)
     # The basis refers to the spectrum's own U, which saves two copies of it.
     spectrum = assemble(moments, ScaledSVD(left, values, root, root, left[:1, :]), None, None)
     mix = library.eye(n + 1)
