@@ -1,28 +1,27 @@
 """What surrounds the numerics of every call that fits: reading, settings, errors and warnings."""
 
-from __future__ import annotations
-
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import TypeVar
 
 from ._backend import Array, library_of, reporting
 from .core.accuracy import OutOfRangeError
 from .core.passes.limits import InsufficientMemoryError
-from .inputs.arguments.options import (
-    check_choices,
-)
+from .inputs.arguments.options import check_choices
 from .inputs.rows.data import Data, explain_out_of_range
 from .inputs.rows.options import Options
 from .inputs.streams.reading import NO_CV, Input, read, rows_of
 from .results.moments import Moments
+
+D = TypeVar("D", bound=Input)
 
 
 class GridEdgeWarning(UserWarning):
     """The best alpha is at the edge of the grid, so a better one may lie beyond."""
 
 
-@contextmanager
 def fitting_call(
     X: object,
     y: object,
@@ -30,21 +29,27 @@ def fitting_call(
     alpha: object,
     cv: object = NO_CV,
     optimistic: bool = False,
-) -> Iterator[Input]:
-    """Read the data, and set up the numerics and the progress bar for the work on it."""
-    needs = check_choices(options)
-    with explaining_memory(), reporting(options.progress):
-        X = X._accumulator if isinstance(X, Moments) else X
-        data = read(X, y, options, needs, alpha, cv, optimistic)
-        with numerics(data):
-            yield data
+) -> AbstractContextManager[Input]:
+    """`working_on` the training data. The arguments are those of `read`."""
+    X, needs = X._accumulator if isinstance(X, Moments) else X, check_choices(options)
+    return working_on(partial(read, X, y, options, needs, alpha, cv, optimistic), options.progress)
 
 
 @contextmanager
-def explaining_memory() -> Iterator[None]:
-    """Give a cure to an allocation that fails although the checks of size let it through."""
+def working_on(read_data: Callable[[], D], progress: bool) -> Iterator[D]:
+    """Read data, and set up the numerics and the progress bar for the work on it.
+
+    If the sums fail, the error names the input at fault. An allocation that fails, although the
+    checks of size let it through, gets a cure.
+    """
     try:
-        yield
+        with reporting(progress):
+            data = read_data()
+            with library_of(rows_of(data)).scope():
+                try:
+                    yield data
+                except OutOfRangeError:
+                    explain_out_of_range(data if isinstance(data, Data) else None)
     except InsufficientMemoryError:
         raise
     except MemoryError as error:
@@ -53,16 +58,6 @@ def explaining_memory() -> Iterator[None]:
             f"the fit ran out of memory{cause}; use fewer columns, targets or alphas at a time, "
             "or pass the rows in batches"
         ) from error
-
-
-@contextmanager
-def numerics(data: Input) -> Iterator[None]:
-    """Apply the library's numerical settings, and say which input made the sums fail."""
-    with library_of(rows_of(data)).scope():
-        try:
-            yield
-        except OutOfRangeError:
-            explain_out_of_range(data if isinstance(data, Data) else None)
 
 
 def warn_at_edge(grid: Array, chosen: Array) -> None:

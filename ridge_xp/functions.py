@@ -7,8 +7,8 @@ from functools import partial
 from inspect import Parameter, signature
 from typing import TypeAlias, TypeVar, Unpack
 
-from ._backend import Array, library_of, reporting
-from .calls import explaining_memory, fitting_call, numerics, warn_at_edge
+from ._backend import Array, library_of
+from .calls import fitting_call, warn_at_edge, working_on
 from .core.accuracy import OutOfRangeError
 from .core.fitting.patterns import fit_patterns
 from .core.fitting.solving import fit_model
@@ -269,11 +269,8 @@ def variance_analysis(
     `sigma2` is the known noise variance. X is used as given, with no intercept: centre it to
     match a fit that has one.
     """
-    with explaining_memory():
-        data = design_data(X, (alpha, sigma2))
-        with numerics(data), reporting(True):
-            design = analyse(data.rows, data.dtype)
-            return VarianceAnalysis._build(design, alpha, sigma2, data.header)
+    with working_on(partial(design_data, X, (alpha, sigma2)), progress=True) as data:
+        return VarianceAnalysis._build(analyse(data.rows, data.dtype), alpha, sigma2, data.header)
 
 
 def _delivered(record: R, data: Input) -> R:

@@ -1,35 +1,23 @@
-"""What the array API standard lacks, written for any library that follows it."""
+"""`Library`: what the array API standard lacks, written for any library that follows it.
+
+The linear algebra is here, and the rest is in `operations`.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from itertools import accumulate, pairwise
-from typing import Any, NoReturn, TypeVar
+from typing import Any
 
 import numpy as np
 
-from . import loops, stacks
-from .protocols import Array, DType, HostArray, Namespace, Native
-from .system.host import host_memory
-from .system.progress import track
-from .tree import tree_map
-
-S = TypeVar("S")
-T = TypeVar("T")
+from . import stacks
+from .operations.passes import Passes
+from .protocols import Array, Native
 
 SMALL = 48
 """Up to this size, a call to LAPACK costs more than its arithmetic."""
 SHORT_SUM = 1024
 """A float32 sum of this many terms keeps five digits, even if they all round the same way."""
-NO_TAIL_GRADIENT = (
-    "p-values and intervals have no gradient; differentiate t_statistics or a variance"
-)
-SECOND_DERIVATIVE = (
-    "ridge_xp gives only first derivatives with respect to X, y, sample_weight and "
-    "penalty_factor; higher ones work for alpha alone"
-)
-WORTH_A_WAIT = 2**28
-"""The multiplications that a GPU makes in the time that the host takes to read a value from it."""
 
 
 def _run_rows(width: int, single: bool) -> int:
@@ -37,260 +25,13 @@ def _run_rows(width: int, single: bool) -> int:
     return (1 << round(math.log2(max(2 * width, 256)))) * (1 if single else 2)
 
 
-def _refuse(_: object, reason: str) -> NoReturn:
-    raise NotImplementedError(reason)
-
-
-class Library:
+class Library(Passes):
     """One array library on one device. Subclasses replace what their library does better."""
 
-    name: str
-    xp: Namespace
-    device: Any
-    max_float: DType
-    """The widest float on offer, used for sums over blocks and for all small matrices."""
-    default_float: DType
-    on_gpu = False
-    mutable = True
     tiled_from = 16
     """The width from which a matrix product on the CPU adds its terms in short runs."""
     panels = 4
     """A GPU makes a Gram matrix in this many panels, and skips what is below the diagonal."""
-
-    def __init__(self, xp: Any, device: Any) -> None:
-        import array_api_extra as xpx
-
-        self.name, self.xp, self.device = xp.__name__, xp, device
-        floats = xp.__array_namespace_info__().dtypes(device=device, kind="real floating")
-        self.max_float = floats.get("float64", xp.float32)
-        self.default_float = xpx.default_dtype(xp, device=device)
-
-    def __str__(self) -> str:
-        return f"{self.name} ({self.device})"
-
-    # Arrays
-
-    def asarray(self, value: Any, dtype: DType = None) -> Array:
-        """Move a host value, or cast one of this library's arrays."""
-        return self.xp.asarray(value, dtype=dtype, device=self.device)
-
-    def constant(self, value: Any) -> Array:
-        """A host value in the widest float, which stays readable under tracing."""
-        return self.asarray(value, self.max_float)
-
-    def cast(self, x: Array, dtype: DType) -> Array:
-        return x if x.dtype == dtype else self.xp.astype(x, dtype)
-
-    def promote(self, x: Array) -> Array:
-        return self.cast(x, self.max_float)
-
-    def promote_floats(self, tree: T) -> T:
-        single = self.xp.float32
-        return tree_map(lambda x: self.promote(x) if x.dtype == single else x, tree)
-
-    def promoted_copy(self, x: Array) -> Array:
-        return self.xp.astype(x, self.max_float, copy=True)
-
-    def take_rows(self, x: Array, index: Array) -> Array:
-        return self.xp.take(x, index, axis=0)
-
-    def zeros(self, *shape: int, dtype: DType = None) -> Array:
-        dtype = self.max_float if dtype is None else dtype
-        return self.xp.zeros(shape, dtype=dtype, device=self.device)
-
-    def count(self, value: int) -> Array:
-        """Made on the device: sending it there would wait for all the queued work."""
-        return self.xp.full((), value, device=self.device)
-
-    def arange(self, stop: int) -> Array:
-        return self.xp.arange(stop, device=self.device)
-
-    def eye(self, size: int) -> Array:
-        return self.xp.eye(size, dtype=self.max_float, device=self.device)
-
-    def eps(self, dtype: DType) -> float:
-        return 2.0**-23 if dtype == self.xp.float32 else 2.0**-52
-
-    def to_host(self, x: Native) -> HostArray:
-        return np.from_dlpack(x, device="cpu")
-
-    def adopt(self, x: Array) -> Array:
-        """A caller's array as the numerical code needs it."""
-        return x
-
-    def is_dense(self, x: Array) -> bool:
-        return True
-
-    def expose(self, x: Array) -> Array:
-        """A stored array in a form that the caller cannot change the original through."""
-        return self.release(x)
-
-    def release(self, x: Array) -> Array:
-        """A copy that the caller may write to."""
-        return self.xp.asarray(x, copy=True)
-
-    def product_dtype(self, dtype: DType) -> DType:
-        """The type to multiply `dtype` data in so that no bits are dropped."""
-        return dtype
-
-    def memory(self) -> float:
-        """Bytes that an allocation could hope to get."""
-        return host_memory()
-
-    def memory_beside(self, tree: Any) -> float:
-        """The same, on the device that holds the arrays of `tree`."""
-        return self.memory()
-
-    def upload(self, rows: HostArray, dtype: DType) -> Callable[[], Array]:
-        """Start sending host rows, cast to a NumPy `dtype`. The result collects them."""
-        sent = self.asarray(np.asarray(rows, dtype))
-        return lambda: sent
-
-    # Control
-
-    def on_device(self) -> AbstractContextManager[Any]:
-        """The part of `scope` that any operation on an array needs."""
-        return nullcontext()
-
-    def scope(self) -> AbstractContextManager[Any]:
-        """The settings under which all numerical code runs."""
-        return np.errstate(all="ignore") if not self.on_gpu else nullcontext()
-
-    def is_traced(self, tree: Any) -> bool:
-        """Whether any of these arrays has values that cannot be read."""
-        return False
-
-    def is_differentiated(self, tree: Any) -> bool:
-        """Whether a derivative may be taken through these arrays, now or by an enclosing call."""
-        return False
-
-    def is_mapped(self, tree: Any) -> bool:
-        """Whether any of these arrays is seen to differ between the members of a `vmap`."""
-        return False
-
-    def known(self, flag: Array) -> bool | None:
-        """The value of a scalar condition, or None where tracing hides it."""
-        return None if self.is_traced(flag) else bool(flag)
-
-    def shortcut(self, flag: Array, saves: int = 0) -> bool | None:
-        """`known`, for a flag that only `saves` multiplications; None if reading it costs more."""
-        return None if self.on_gpu and saves < WORTH_A_WAIT else self.known(flag)
-
-    def stop_gradient(self, tree: T) -> T:
-        """The same values, as constants for differentiation."""
-        return tree
-
-    def add_tangent(self, value: T, function: Callable[..., T], live: Any, *fixed: Any) -> T:
-        """`value`, with the derivative of `function(live, *fixed)` by `live` added to its own.
-
-        The function runs only under differentiation, and only once: a second derivative is refused.
-        """
-        return value
-
-    def forbid_gradient(self, tree: T, reason: str) -> T:
-        """The same values, which refuse differentiation."""
-        return self.add_tangent(self.stop_gradient(tree), _refuse, tree, reason)
-
-    def without_gradient(self, function: Callable[..., T], reason: str, *args: Any) -> T:
-        """`function(*args)`, computed from constants. Its result refuses differentiation."""
-        return self.add_tangent(function(*self.stop_gradient(args)), _refuse, args, reason)
-
-    def infinite_slope(self, x: Array) -> Array:
-        """Zeros, whose derivative by x is NaN in each entry that is both varied and used."""
-        return self.xp.zeros_like(x)
-
-    def recording(self) -> AbstractContextManager[Any]:
-        """Settings for work whose result is kept, and so must keep its derivatives."""
-        return nullcontext()
-
-    def cond(self, flag: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
-        return if_true() if bool(flag) else if_false()
-
-    def with_fallback(self, flag: Array, cheap: Callable[[], T], costly: Callable[[], T]) -> T:
-        """`cond`, for a costly side that `vmap` should skip unless some member needs it."""
-        return self.cond(flag, cheap, costly)
-
-    def repeat(
-        self, step: Callable[[T], T], state: T, unfinished: Callable[[T], Array], limit: int
-    ) -> T:
-        for _ in track(range(limit), "step"):
-            if not unfinished(state):
-                break
-            state = step(state)
-        return state
-
-    def call(self, function: Callable[..., T], *args: Any) -> T:
-        """Run a pure function, compiled where the library compiles."""
-        return function(*args)
-
-    def on_host(self, function: Callable[..., Any], *arrays: Array) -> Array:
-        """Apply an elementwise NumPy function in float64."""
-        values = function(*(np.asarray(self.to_host(x), dtype=np.float64) for x in arrays))
-        return self.asarray(np.asarray(values), self.max_float)
-
-    # Passes over rows
-
-    @property
-    def block_elements(self) -> int:
-        """The size of a block that stays in cache, or that keeps a GPU busy."""
-        return 2**26 if self.on_gpu else 2**18
-
-    @property
-    def tile_elements(self) -> int:
-        """The most that a temporary may hold to keep matrix products efficient."""
-        return 2**27 if self.on_gpu else 2**22
-
-    def block_rows(self, width: int) -> int:
-        """Rows in a block whose temporaries have `width` columns."""
-        efficient = min(1024, self.tile_elements // width)
-        # The cap bounds the rounding error of a float32 sum within one block.
-        rows = min(max(self.block_elements // width, efficient, 8), self.block_elements // 32)
-        # On a GPU, a remainder beside the runs of `inner_products` would double its calls.
-        return rows - rows % 2048 if self.on_gpu and rows > 8192 else rows
-
-    def is_sharded(self, arrays: Any) -> bool:
-        """Whether the rows are spread over devices, between which they should not move."""
-        return False
-
-    def on_one_shard(
-        self, function: Callable[..., T], arrays: Any, weight: Native, *args: Any
-    ) -> T:
-        """`function(arrays, *args)` for the rows of one device: the one with the most weight."""
-        return self.call(function, arrays, *args)
-
-    def replicate(self, x: Array) -> Array:
-        """All rows on every device."""
-        return x
-
-    def fold_rows(
-        self, step: Callable[..., T], state: Any, arrays: Any, size: int, *args: Any
-    ) -> T:
-        """Thread a state, which may start as None, through `step(state, block, *args)` in order."""
-        return loops.fold(step, state, arrays, size, args)
-
-    def sum_rows(self, term: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
-        """Add up `term(block, *args)` over blocks, in the widest float."""
-        return loops.total(self, term, arrays, size, args)
-
-    def map_rows(self, function: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
-        """Stack `function(block, *args)` along the first axis."""
-        return loops.stack(self, function, arrays, size, args)
-
-    def map_problems(self, function: Callable[..., T], arrays: Any, size: int, *args: Any) -> T:
-        """`map_rows`, where `size` problems are a full block of work, however small the arrays."""
-        return self.map_rows(function, arrays, size, *args)
-
-    def passes_only(self, n: int, width: int) -> AbstractContextManager[Any]:
-        """Settings for work that is nearly all in passes over n rows of `width` numbers."""
-        return nullcontext()
-
-    def in_threads(
-        self, run: Callable[[Iterable[S]], T], steps: Sequence[S], elements: int, unit: str
-    ) -> list[T]:
-        """`run` on consecutive runs of independent `steps`, side by side where that is faster."""
-        return [run(track(steps, unit))]
-
-    # Linear algebra
 
     def column_dots(self, a: Array, b: Array) -> Array:
         """The sum of `a * b` over the first axis."""

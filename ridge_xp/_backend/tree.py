@@ -13,7 +13,8 @@ def tree_map(function: Callable[..., Any], tree: T, *others: Any) -> T:
     """Apply `function` to matching leaves. `None` is an absent leaf and stays absent."""
     node: Any = tree
     if isinstance(tree, tuple):
-        leaves = [tree_map(function, *nodes) for nodes in zip(tree, *others, strict=True)]
+        children = zip(tree, *others, strict=True)
+        leaves = [None if x[0] is None else tree_map(function, *x) for x in children]
         node = type(node)(*leaves) if hasattr(tree, "_fields") else tuple(leaves)
     elif tree is not None:
         node = function(tree, *others)

@@ -39,6 +39,8 @@ def by_target(
 
     @wraps(method)
     def run(self: R, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if not self._state.groups:
+            return method(self, *args, **kwargs)
         at = axis + self._layout.has_alphas
         return self._across(lambda own: method(own, *args, **kwargs), at)
 

@@ -71,11 +71,9 @@ class RidgeResult(Predictions):
 
     # Coefficients
 
-    def _first(self, include_intercept: bool) -> int:
-        return first_parameter(include_intercept, self.fit_intercept)
-
     def _by_coefficient(self, values: Array, include_intercept: bool) -> Array:
-        return self._answer(values[self._first(include_intercept) :, ...], 2)
+        first = first_parameter(include_intercept, self._layout.intercept)
+        return self._answer(values[first:, ...], 2)
 
     def _tail(self, alpha: float | None, level: float | None) -> Array:
         return interval_tail(alpha, level, self._library)
@@ -91,7 +89,8 @@ class RidgeResult(Predictions):
     @by_target
     def covariance_matrix(self, include_intercept: bool = False) -> Array:
         """The sandwich covariance of the ridge coefficients, (features, features)."""
-        first, (a, k, p) = self._first(include_intercept), self._state.coef.shape
+        first = first_parameter(include_intercept, self._layout.intercept)
+        a, k, p = self._state.coef.shape
         what = f"the covariance matrix of {p:,} features for {a * k:,} fit(s)"
         require_memory(3 * a * k * p * p, self._state, what, "use standard_errors() or wald_test()")
         return self._answer(bounded.covariance_matrix(self._inference, first))

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from ..base import NO_TAIL_GRADIENT, Library
+from ..base import Library
+from ..operations.control import NO_TAIL_GRADIENT
 from ..protocols import Array, DType, HostArray
 from ..segments import sum_by_label
 from ..system.host import fill

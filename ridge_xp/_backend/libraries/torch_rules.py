@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 import torch
 from torch import Tensor
 
-from ..base import SECOND_DERIVATIVE
+from ..operations.control import SECOND_DERIVATIVE
 from ..tree import tree_map
 
 T = TypeVar("T")

@@ -107,7 +107,8 @@ def first_parameter(include_intercept: bool, fit_intercept: bool) -> int:
 
 def per_target(value: object, name: str, data: Input) -> Array:
     """One number for all targets, (1,), or one for each, (k,)."""
-    library, k = library_of(rows_of(data)), rows_of(data).n_targets
+    rows = rows_of(data)
+    library, k = library_of(rows), rows.n_targets
     if type(value) is not float:
         value = by_name(value, name, target_axis(data.header, k))
     values = parameter(value, name, library)

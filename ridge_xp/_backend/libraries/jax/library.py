@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ...base import NO_TAIL_GRADIENT, Library
+from ...base import Library
+from ...operations.control import NO_TAIL_GRADIENT
 from ...protocols import Array, DType, HostArray
 from ...segments import sum_by_label
 from ...system.host import host_memory

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
-from ...base import SECOND_DERIVATIVE
+from ...operations.control import SECOND_DERIVATIVE
 from ...protocols import Array
 
 

@@ -1,0 +1,1 @@
+"""The base classes of `Library`. Each adds one kind of operation to the one before."""
