@@ -191,17 +191,17 @@ def select(
     separately, how = flag(alpha_per_target, "alpha_per_target"), read_loss(scoring)
     has_bands, most = bands is not None, read_n_candidates(n_candidates, bands)
     one_pass = isinstance(X, Moments | Iterator)
-    cv = planned_cv(cv, options, one_pass, has_bands, how, keep_predictions)
-    with fitting_call(X, y, options, alphas, cv) as data:
-        is_default, cv = cv is None, settled_cv(cv, data, options.groups, has_bands)
+    planned = planned_cv(cv, options, one_pass, has_bands, how, keep_predictions)
+    with fitting_call(X, y, options, alphas, planned) as data:
+        settled = settled_cv(planned, data, options.groups, has_bands)
         grid = None if alphas is None else alpha_grid(alphas, library_of(rows_of(data)))[:, 0]
         problem = make_problem(data, options)
-        if is_default and cv == "loo":
-            cv = cv_with_effects(problem, how, keep_predictions)
+        if planned is None and settled == "loo":
+            settled = cv_with_effects(problem, how, keep_predictions)
         if isinstance(data, Data):
-            criterion = _row_criterion(how, separately, Given(X, y, data), options, cv)
+            criterion = _row_criterion(how, separately, Given(X, y, data), options, settled)
         else:
-            criterion = read_batch_cv(cv, data, how)
+            criterion = read_batch_cv(settled, data, how)
         keep = read_keep_predictions(keep_predictions, criterion, problem.rows)
         request, patterns = (grid, criterion, separately, keep), None
         if isinstance(data, Data) and data.members:

@@ -28,14 +28,15 @@ MAGIC = "ridge_xp"
 def save(
     model: object, file: str | os.PathLike[str] | IO[bytes], *, residuals: bool = False
 ) -> None:
-    """Store a fitted estimator, a `RidgeResult`, a `Selection` or `Moments`.
+    """Store a fitted estimator, a `RidgeResult`, a `Selection`, `ManyFits` or `Moments`.
 
     `file` is a path, used as given, or a binary file. A path holds either its old contents or the
     whole new model, whatever goes wrong.
 
     The file holds nothing by row: only what X'X, X'y and y'y determine, and robust covariances.
     With `residuals`, it also holds the residuals, every fold's score and the rows of each fold.
-    A kernel model is the exception: it holds its landmarks, or all rows if the fit was exact.
+    There are three exceptions. A kernel model holds its landmarks, or all rows if the fit was
+    exact. Many fits hold each group's or window's estimates, and fixed effects each level's.
     """
     encoder, stored = codec.Encoder(), without_rows(model, flag(residuals, "residuals"))
     header = {"library": MAGIC, "format": FORMAT, "object": encoder(stored)}

@@ -75,7 +75,7 @@ KINDS = {
 
 
 def numbers(model, d):
-    """The first three are the coefficients, their uncertainty and some predictions."""
+    """No later release may change the first three, for a saved model."""
     X = d.X[:3, :]
     if isinstance(model, rx.Moments):
         return numbers(rx.fit(model), d)
@@ -83,7 +83,7 @@ def numbers(model, d):
         found = [model.alpha, model.scores, *([model.band_alphas] if model.bands else [])]
         return numbers(model.best, d) + found
     if isinstance(model, rx.KernelRidge | rx.KernelRidgeCV):
-        found = [model.dual_coef_, model.predict_interval(X), model.predict(X), model.intercept_]
+        found = [model.dual_coef_, model.intercept_, model.predict(X), model.predict_interval(X)]
         return found + [getattr(model, x) for x in ("alpha_", "cv_scores_") if hasattr(model, x)]
     if hasattr(model, "get_params"):
         return numbers(model.selection_ if hasattr(model, "selection_") else model.result_, d)

@@ -3,6 +3,7 @@
 import argparse
 import json
 
+import kinds
 import numpy as np
 import pandas as pd
 from saved import FORMAT_2
@@ -34,6 +35,9 @@ MODELS = {
     "residuals": (lambda: rx.fit(X, y), X),
 }
 """How each is fitted, and rows for it to predict."""
+KINDS = ["gaps", "bands_by_target", "robust_bounds", "prior", "effects", "two_way", "scaled"]
+KINDS += ["classifier", "kernel", "landmarks", "each", "rolling"]
+"""Those of `kinds.KINDS` that are pinned too."""
 
 
 def fitted(model):
@@ -47,6 +51,10 @@ def values(model, rows):
     return [x.tolist() for x in (*found, getattr(model, "residuals", np.zeros(0)))]
 
 
+def kind_values(model):
+    return [x.tolist() for x in kinds.numbers(model, kinds.rows())[:3]]
+
+
 def write(folder, overwrite=False):
     if any(folder.glob("*")) and not overwrite:
         raise FileExistsError(f"{folder} has files; if no release wrote them, pass --overwrite")
@@ -56,6 +64,10 @@ def write(folder, overwrite=False):
         model, residuals = fit(), name == "residuals"
         rx.save(model, folder / f"{name}.npz", residuals=residuals)
         expected[name] = values(model, rows)[: 3 + residuals]
+    for name in KINDS:
+        model = kinds.KINDS[name](kinds.rows())
+        rx.save(model, folder / f"{name}.npz")
+        expected[name] = kind_values(model)
     lines = ",\n".join(f'"{name}": {json.dumps(x)}' for name, x in expected.items())
     (folder / "expected.json").write_text(f"{{\n{lines}\n}}\n")
 

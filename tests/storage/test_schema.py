@@ -35,6 +35,12 @@ def test_pinned_files(name):
     assert_same(found, fresh, 1e-7)
 
 
+@pytest.mark.parametrize("name", pinned.KINDS)
+def test_pinned_files_of_each_kind(name):
+    expected = json.loads((FORMAT_2 / "expected.json").read_text())[name]
+    assert_same(pinned.kind_values(rx.load(FORMAT_2 / f"{name}.npz")), expected)
+
+
 def test_pinned_files_are_not_written_twice(tmp_path):
     (tmp_path / "wide.npz").touch()
     with pytest.raises(FileExistsError, match="--overwrite"):

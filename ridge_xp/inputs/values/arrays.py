@@ -266,7 +266,7 @@ def parameter(
         with own.on_device():
             array = own.promote(array)  # NumPy cannot receive bfloat16.
     values = np.array(own.to_host(array), dtype=np.float64)
-    good = (infinite or np.isfinite(values)) & (signed or values >= 0)
+    good = np.logical_and(infinite or np.isfinite(values), signed or values >= 0)
     if not good.all():
         bad = values[~good].flat[0]
         place = "is" if values.ndim == 0 else "contains"
