@@ -270,6 +270,9 @@ class ManyFits(Record):
         name = next(iter(self._labels))
         known = {label: i for i, label in enumerate(np.asarray(self._labels[name]))}
         codes, labels = label_codes(by, "by", n, table)
+        if not all(label in known for label in labels):  # A file holds them in their plain form.
+            pairs = zip(labels, _plain(labels), strict=True)
+            labels = np.fromiter((x if x in known else plain for x, plain in pairs), object)
         unseen = [label for label in labels if label not in known]
         if unseen:
             raise ValueError(

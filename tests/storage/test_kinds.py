@@ -4,10 +4,13 @@ import json
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from kinds import KINDS, Rows, numbers, rows
 from samples import assert_same
 from saved import loaded, parts, reloaded
+
+import ridge_xp as rx
 
 pytestmark = pytest.mark.filterwarnings("ignore::ridge_xp.GridEdgeWarning")
 TALL, WIDE = rows(), rows(23, 31)
@@ -73,3 +76,21 @@ def test_a_model_that_lacks_a_part_is_refused(name, field):
     empty = '{"type": "tuple", "value": []}' if field == "groups" else "null"
     with pytest.raises(ValueError, match="is damaged"):
         loaded(header[:start] + empty + header[end:], arrays)
+
+
+DAYS = pd.Series(pd.to_datetime(TALL.year, unit="D"))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [DAYS, DAYS.dt.tz_localize("CET"), DAYS.dt.date, DAYS.dt.to_period("D"), pd.cut(TALL.year, 3)],
+    ids=["times", "zoned", "dates", "periods", "intervals"],
+)
+def test_the_original_labels_match_those_of_a_file(labels):
+    X, y = TALL.X, TALL.y
+    for model, name in [
+        (rx.fit(X, y, absorb=labels), "absorb"),
+        (rx.fit_each(X, y, by=labels), "by"),
+        (rx.rolling(X, y, by=labels), "by"),
+    ]:
+        assert_same(*([x.predict(X, **{name: labels})] for x in (reloaded(model), model)))
