@@ -30,7 +30,7 @@ from .inputs.arguments.options import (
 )
 from .inputs.arguments.selection.bands import read_bands, read_n_candidates
 from .inputs.arguments.selection.batch_splits import read_batch_cv
-from .inputs.arguments.selection.default_cv import cv_with_effects, planned_cv, settled_cv
+from .inputs.arguments.selection.default_cv import CVRequest
 from .inputs.arguments.selection.patterns import GivenPatterns
 from .inputs.arguments.selection.scoring import ScoringLike, read_loss, scorer_of, with_rows
 from .inputs.arguments.selection.splits import CVLike, read_cv, read_keep_predictions
@@ -189,25 +189,23 @@ def select(
     """
     options = read_keywords(keywords, "select")
     separately, how = flag(alpha_per_target, "alpha_per_target"), read_loss(scoring)
-    has_bands, most = bands is not None, read_n_candidates(n_candidates, bands)
-    one_pass = isinstance(X, Moments | Iterator)
-    planned = planned_cv(cv, options, one_pass, has_bands, how, keep_predictions)
+    most = read_n_candidates(n_candidates, bands)
+    asked = CVRequest(cv, options, bands is not None, how, keep_predictions)
+    planned = asked.before_reading(one_pass=isinstance(X, Moments | Iterator))
     with fitting_call(X, y, options, alphas, planned) as data:
-        settled = settled_cv(planned, data, options.groups, has_bands)
         grid = None if alphas is None else alpha_grid(alphas, library_of(rows_of(data)))[:, 0]
         problem = make_problem(data, options)
-        if planned is None and settled == "loo":
-            settled = cv_with_effects(problem, how, keep_predictions)
+        settled, patterns = asked.after_reading(data, problem), None
         if isinstance(data, Data):
             criterion = _row_criterion(how, separately, Given(X, y, data), options, settled)
+            if data.members:
+                each = partial(_pattern_criterion, how, X)
+                patterns = GivenPatterns(data, options, problem, None, criterion, each)
         else:
             criterion = read_batch_cv(settled, data, how)
         keep = read_keep_predictions(keep_predictions, criterion, problem.rows)
-        request, patterns = (grid, criterion, separately, keep), None
-        if isinstance(data, Data) and data.members:
-            each = partial(_pattern_criterion, how, X)
-            patterns = GivenPatterns(data, options, problem, None, criterion, each)
-        if has_bands:
+        request = grid, criterion, separately, keep
+        if bands is not None:
             parts = read_bands(bands, data.header, problem, criterion, separately)
             found, groups = search_bands(problem, *request, Bands(parts.numbers, most), patterns)
             best = Layout.of_groups(data, problem, groups)._replace(bands=parts)

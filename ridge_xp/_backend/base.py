@@ -12,7 +12,7 @@ import numpy as np
 
 from . import stacks
 from .operations.passes import Passes
-from .protocols import Array, Native
+from .protocols import Array
 
 SMALL = 48
 """Up to this size, a call to LAPACK costs more than its arithmetic."""

@@ -17,7 +17,7 @@ from ...streams.accumulator import Accumulator
 from ...streams.reading import Streamed
 from ...streams.sources import BatchedRows
 from . import splits
-from .default_cv import settled_cv
+from .default_cv import cv_for_source
 
 Sets = Iterable[tuple[int, Indices]]
 
@@ -34,7 +34,7 @@ def read_batch_cv(cv: object, source: Streamed, scoring: Scoring) -> Criterion:
             "GCV and REML read weights as precisions, which those of scaled moments are not; fit "
             "a path, and choose alpha by how well it predicts the next batch"
         )
-    cv = settled_cv(cv, source)
+    cv = cv_for_source(cv, source)
     # Moments alone have no row numbers, and take only a named criterion.
     n = source.size if isinstance(source, BatchedRows) else 0
 

@@ -10,13 +10,12 @@
 | batches or moments | GCV |
 
 Folds must be known before batches are read, as they take a second pass, but only reading shows
-whether batches hold groups. So `planned_cv` comes before the reading and `settled_cv` after it.
+whether batches hold groups. So a `CVRequest` is asked before the reading and after it.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ....core.fitting.model import Problem
-from ....core.selection.criteria import CriterionName
 from ....core.selection.scoring import Scoring
 from ...rows.data import Data
 from ...rows.options import Options
@@ -25,37 +24,50 @@ from ...streams.reading import Input
 FOLDS = 5
 
 
-def planned_cv(
-    cv: object,
-    options: Options,
-    one_pass: bool,
-    has_bands: bool,
-    scoring: Scoring,
-    keep_predictions: object,
-) -> object:
-    """`cv`, or folds if it is None and the options call for them."""
-    cv = cv_with_bounds(cv, options, one_pass)
-    holds_out = has_bands and (scoring.kind != "mse" or keep_predictions is True)
-    return FOLDS if cv is None and options.groups is None and holds_out else cv
+class CVRequest(NamedTuple):
+    """The `cv` of a selection, with the other arguments that its default depends on."""
+
+    cv: object
+    options: Options
+    has_bands: bool
+    scoring: Scoring
+    keep_predictions: object
+
+    @property
+    def _holds_out(self) -> bool:
+        """Whether a score or predictions need held-out rows."""
+        return self.scoring.kind != "mse" or self.keep_predictions is True
+
+    def before_reading(self, one_pass: bool = False) -> object:
+        """`cv`, or folds if it is None and the options alone call for them."""
+        cv = cv_with_bounds(self.cv, self.options, one_pass)
+        by_folds = self.has_bands and self._holds_out and self.options.groups is None
+        return FOLDS if cv is None and by_folds else cv
+
+    def after_reading(self, data: Input, problem: Problem) -> object:
+        """`cv` for the data. It stays None only with groups, whose number limits the folds."""
+        cv, groups = self.before_reading(), self.options.groups
+        if cv is not None or _has_groups(data, groups):
+            return cv
+        if self.has_bands:
+            return "reml"
+        dummies = problem.dummies
+        if dummies is not None and (
+            self.scoring.kind not in ("mse", "r2") or dummies.leverage_limit()
+        ):
+            return FOLDS if self._holds_out else "gcv"
+        return cv_for_source(cv, data)
 
 
-def settled_cv(cv: object, data: Input, groups: object = None, has_bands: bool = False) -> object:
-    """`cv` for the data. It stays None only with groups, whose number limits the folds."""
-    if cv is not None or (groups is not None if isinstance(data, Data) else "groups" in data.keys):
+def cv_for_source(cv: object, data: Input, groups: object = None) -> object:
+    """`cv`, or without groups the default that the kind of data sets."""
+    if cv is not None or _has_groups(data, groups):
         return cv
-    if has_bands:
-        return "reml"
     return "loo" if isinstance(data, Data) else data.default_cv
 
 
-def cv_with_effects(
-    problem: Problem, scoring: Scoring, keep_predictions: object
-) -> CriterionName | int:
-    """What stands in for a default of leave-one-out, which with fixed effects has limits."""
-    within = problem.within
-    if within is None or (scoring.kind in ("mse", "r2") and not within.dummies.leverage_limit()):
-        return "loo"
-    return FOLDS if scoring.kind != "mse" or keep_predictions is True else "gcv"
+def _has_groups(data: Input, groups: object) -> bool:
+    return groups is not None if isinstance(data, Data) else "groups" in data.keys
 
 
 def cv_with_bounds(cv: Any, options: Options, one_pass: bool) -> Any:

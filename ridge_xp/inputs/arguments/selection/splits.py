@@ -18,7 +18,7 @@ from ....core.selection.scoring import Scoring
 from ...rows.given import Given, on_host, unwrapped
 from ...values.labels import label_codes
 from ..options import choice, flag
-from .default_cv import settled_cv
+from .default_cv import cv_for_source
 
 
 class Splitter(Protocol):
@@ -80,7 +80,7 @@ def read_cv(cv: object, given: Given, groups: object, scoring: Scoring) -> Crite
     def listed() -> Iterable[Fold]:
         return from_pairs(pairs(cv, *_split_arguments(given), groups), n, codes)
 
-    folds = parse_cv(settled_cv(cv, data, groups), n, sizes, scoring, listed)
+    folds = parse_cv(cv_for_source(cv, data, groups), n, sizes, scoring, listed)
     if isinstance(folds, Criterion):
         return folds
     if isinstance(folds, Spans):
