@@ -15,15 +15,13 @@ from ..factorization.factorization import Factorization
 from ..factorization.points import predict
 from ..fitting.absorbing import with_leverages
 from ..fitting.model import Problem
-from ..passes.centring import root_weights, sample_rows
 from ..passes.rows import Rows
-from ..structures.agreement import Agreement, ProductSums
 from ..structures.moments import Reduction
 from .base import Criterion, Losses
 from .folds.base import CrossValidation, Refits, Split, solutions
 from .folds.rows import Fold, RowFolds
 from .leave_one_out import LeaveOneOut
-from .scoring import Scoring, targets_only
+from .scoring import Scoring, prediction_agreement, targets_only
 
 
 def for_effects(criterion: Criterion, problem: Problem) -> Criterion:
@@ -142,15 +140,6 @@ def _less_unseen(held: Rows, numbers: Indices, train: Dummies, whole: Dummies) -
     return held._replace(X=both.X[: held.size, :], Y=both.response[: held.size, :])
 
 
-def error_agreement(truth: Rows, errors: Array) -> Agreement:
-    """Of predictions that miss the targets of `truth` by (n, a, k) `errors`."""
-    library, origin = truth.library, sample_rows(truth, 1).response[0, :]
-    one = root_weights(truth, library.max_float)[:, :, None]
-    y, errors = one * (library.promote(truth.response) - origin)[:, None, :], one * errors
-    sums = ProductSums.of(one, y, y - errors)
-    return sums.agreement(library.column_dots(errors, errors), origin, origin)
-
-
 def _scores(held: Rows, truth: Rows, train: Factorization, scoring: Scoring, alpha: Array) -> Array:
     """(a, k), from the transformed test rows and their targets as given."""
     library = library_of(alpha)
@@ -160,7 +149,7 @@ def _scores(held: Rows, truth: Rows, train: Factorization, scoring: Scoring, alp
         errors = predict(held.targets(targets), own.moments.centre, solutions(own, alpha), y.dtype)
         if scoring.external is not None:
             return scoring.score_externally(truth.targets(targets), y - errors)
-        return scoring.score(error_agreement(truth.targets(targets), errors))
+        return scoring.score(prediction_agreement(truth.targets(targets), y - errors))
 
     most = library.tile_elements // max(held.size, held.n_features)
     return scoring.map_tiles(one_tile, alpha, held.n_targets, most)
