@@ -48,9 +48,19 @@ def statistics(fit: Inference) -> Statistics:
     return fit.remember("of faces", lambda fit: _by_face(fit, Inference.statistics, 0))
 
 
+def _switched_off(fit: Inference) -> Array:
+    """(1 + p, a, k): whether a slope is held at exactly 0 by a penalty that dwarfs its column."""
+    library, model = fit.library, fit.model
+    xp, ridge = library.xp, model.alpha[..., None] * model.penalty.factor
+    off = (model.coef == 0) & (library.eps(ridge.dtype) ** 0.5 * ridge > model.moments.norms**2)
+    return xp.moveaxis(xp.concat([xp.zeros_like(off[..., :1]), off], axis=-1), 2, 0)
+
+
 def standard_errors(fit: Inference) -> Array:
-    """(1 + p, a, k), with NaN at a bound."""
+    """(1 + p, a, k), with NaN at a bound, and 0 in a band that is off."""
     xp, scales = fit.library.xp, _by_face(fit, TEXTBOOK.scales, 1)
+    if fit.model.penalty.factor is not None:
+        scales = xp.where(_switched_off(fit), 0.0, scales)
     if fit.model.penalty.bounds is None:
         return scales
     return xp.where(xp.moveaxis(held(fit), 2, 0), xp.nan, scales)

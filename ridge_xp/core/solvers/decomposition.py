@@ -15,7 +15,7 @@ from ..passes.rows import Rows
 from ..structures.moments import FactoredMoments
 from ..structures.penalty import Penalty
 from ..structures.spectrum import Basis, Spectrum
-from . import long_svd, svd
+from . import long_svd, svd, two_scales
 
 
 def decompose(moments: FactoredMoments, penalty: Penalty, kernel: Array | None = None) -> Spectrum:
@@ -48,6 +48,8 @@ def _decompose(moments: FactoredMoments, penalty: Penalty, kernel: Array | None)
     def carefully() -> svd.ScaledSVD:
         if long_svd.applies(moments):
             found = long_svd.decompose(moments, variance, free_left)
+        elif split := two_scales.decompose(moments, variance, free_left):
+            found = split
         else:
             norms = library.xp.where(variance > 0, moments.norms, 0.0)
             matrix = svd.project_out(R.T, free_left).T * library.promote(variance > 0)

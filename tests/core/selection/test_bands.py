@@ -222,6 +222,20 @@ def test_switching_off_leaves_the_tests_as_they_were(options):
             found.best.standard_errors()[j], fit.standard_errors(), atol=1e-9
         )
         assert found.best.edf[j] == pytest.approx(fit.edf)
+        assert np.all(found.best.standard_errors()[j, np.isinf(alphas[bands])] == 0)
+
+
+@pytest.mark.parametrize("factor", [1e13, 1e17])
+@on_backends
+def test_negligible_columns_keep_their_own_digits(xp64, factor):
+    X, Y, bands = sample(40, 12)
+    X[:, 5], penalties = 3, np.where(bands == 1, factor, np.arange(12.0))
+    fit = rx.fit(xp64(X), xp64(Y[:, 0]), 2, penalty_factor=penalties, solver="svd")
+    varies = np.arange(12) != 5
+    expected = solve(X[:, varies], Y[:, 0], 2 * penalties[varies])[1:]
+    np.testing.assert_allclose(xp64.host(fit.coefficients)[varies], expected, rtol=1e-9)
+    least_squares = rx.fit(X, Y[:, 0], 0).t_statistics()
+    np.testing.assert_allclose(xp64.host(fit.t_statistics())[varies], least_squares[varies])
 
 
 def test_wide_inference_is_that_of_a_huge_penalty():
