@@ -70,6 +70,8 @@ class SchurComplement:
             return int(self.root.shape[1]) if self.m else 0
         if len(self.sets) == 2:
             return int(self.free.sum())
+        if self._evenly_weighted is not None:
+            return self._evenly_weighted.rank
         # Of a random vector z, `z − S⁺Sz` is a random null vector.
         (scale, plus, minus), random = self._system, np.random.default_rng(0)
         for count in (5, 32, 256):
@@ -83,6 +85,16 @@ class SchurComplement:
             if nullity <= count - 4:
                 break
         return int(np.count_nonzero(scale) - nullity)
+
+    @cached_property
+    def _evenly_weighted(self) -> "SchurComplement | None":
+        """The same with weights of 0 and 1, if these are so uneven that they may hide the rank."""
+        if self.weight is None or np.max(self.weight) <= 1e4 * np.min(self.weight[self.used]):
+            return None
+        weight = 1.0 * (self.weight > 0)
+        each = zip(self.sets, self.totals, strict=True)
+        totals = [np.bincount(codes, weight, len(own)) for codes, own in each]
+        return SchurComplement(self.sets, totals, weight, self.used)
 
     @cached_property
     def free(self) -> HostArray:
@@ -145,11 +157,17 @@ class SchurComplement:
         schur = self._rest_gram().toarray() - self._cross_gram()
         schur = schur[np.ix_(free, free)] * scale * scale[:, None]
         # With three sets, S may still be singular in ways that no component shows.
-        if len(self.sets) == 2 and free.any() and (factor := NUMPY.cholesky(schur))[1]:
+        factor = NUMPY.cholesky(schur) if len(self.sets) == 2 and free.any() else None
+        if factor is not None and factor[1] and np.min(np.diag(factor[0])) ** 2 > ROUNDING:
             own = NUMPY.solve_lower(factor[0], NUMPY.eye(len(scale)), True)
         else:
             values, vectors = np.linalg.eigh(schur)
             own = vectors[:, values > ROUNDING] / np.sqrt(values[values > ROUNDING])
+            if self._evenly_weighted and own.shape[1] < self._evenly_weighted.rank:
+                raise ValueError(
+                    "sample_weight is so uneven that the rows that link some levels of absorb are "
+                    "lost in rounding; keep the weights within 1e8 of each other, or absorb one set"
+                )
         root = np.zeros((self.m, own.shape[1]))
         root[free] = scale[:, None] * own
         return root

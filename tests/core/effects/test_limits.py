@@ -89,3 +89,12 @@ def test_the_rank_of_three_large_sets_is_exact(monkeypatch, cities):
     assert fit.edf == pytest.approx(2 + np.linalg.matrix_rank(dummies(sets)))
     expected = with_dummies(rx.fit, X, y, sets, 0).standard_errors()[:2]
     np.testing.assert_allclose(fit.standard_errors(), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("sizes", [(6, 3), (6, 3, 4)])
+def test_weights_that_hide_the_links_between_levels_are_refused(sizes):
+    X, y, sets = panel(sizes, n=36, p=2)
+    fit = rx.fit(X, y, 0, absorb=sets, sample_weight=np.r_[[1e7] * 4, [1] * 32])
+    assert fit.edf == pytest.approx(2 + np.linalg.matrix_rank(dummies(sets)))
+    with pytest.raises(ValueError, match="sample_weight is so uneven"):
+        rx.fit(X, y, 0, absorb=sets, sample_weight=np.r_[[1e18] * 4, [1] * 32])
