@@ -51,7 +51,7 @@ class CVRequest(NamedTuple):
             return cv
         if self.has_bands:
             return "reml"
-        dummies = problem.dummies
+        dummies = problem.within and problem.within.dummies
         if dummies is not None and (
             self.scoring.kind not in ("mse", "r2") or dummies.leverage_limit()
         ):
