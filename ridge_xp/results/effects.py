@@ -1,14 +1,14 @@
 """A result's fixed effects: as tables, and in the predictions and scores of new rows."""
 
 from itertools import accumulate, pairwise
-from typing import Any, cast, get_args
+from typing import Any
 
 import numpy as np
 
-from .._backend import Array, library_of, require_extra
+from .._backend import Array, library_of
 from ..inputs.rows.data import Data
 from .fitted import Fitted
-from .reports.coefficients import FrameName
+from .reports.coefficients import frame_kind, long_frame
 
 
 def plus_effects(predicted: Array, effects: Array, data: Data) -> Array:
@@ -29,11 +29,7 @@ def effect_tables(result: Fitted) -> dict[str, Any]:
         return {}
     if result._batched or library.is_traced(model):
         raise TypeError("fixed_effects needs one result with values; read it outside jit and vmap")
-    header = layout.header
-    frame = cast(FrameName, header.frame if header.frame in get_args(FrameName) else "pandas")
-    require_extra(frame, frame, "fixed_effects")
-    import narwhals as nw
-
+    header, frame = layout.header, frame_kind(None, layout.header, "fixed_effects")
     values = library.to_host(library.stop_gradient(model.effects))
     if model.ok is not None:
         values = np.where(library.to_host(model.ok), values, np.nan)
@@ -49,9 +45,5 @@ def effect_tables(result: Fitted) -> dict[str, Any]:
         plain = len(kinds) == 1 and tuple not in kinds
         columns = keys | {"level": np.array(own.levels if plain else [*map(str, own.levels)])}
         columns |= {"component": np.array(own.components)} if own.components else {}
-        flat = {
-            name: np.broadcast_to(x, effects.shape).flatten()
-            for name, x in (columns | {"effect": effects}).items()
-        }
-        tables[own.name] = nw.from_dict(flat, backend=frame).to_native()
+        tables[own.name] = long_frame(columns | {"effect": effects}, effects.shape, frame)
     return tables

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ..._backend import NUMPY, HostArray, Indices, find_library, library_of
+from ..._backend import NUMPY, HostArray, Indices, find_library
 from ..rows.data import require_weight
 from ..rows.missing import rows_without_labels, unmasked
 from ..values.arrays import as_array
@@ -148,24 +148,24 @@ def _usable_rows(formula: Formula, data: Any, y: Any, rows: Mapping[str, Any]) -
     return np.asarray(usable & ~rows_without_labels(by_row, n))
 
 
-def _has_number(value: Any, name: str, n: int) -> HostArray:
-    """(n,): whether each row holds anything but NaN. The fit reports a wrong shape."""
+def _on_host(value: Any, name: str, n: int) -> HostArray:
+    """Per-row numbers as (n, c). Ones stand in for none, traced ones, or a wrong length."""
     if value is not None and not np.isscalar(value):
         values = as_array(read_table(value, name).values, name)
-        if values.shape[:1] == (n,) and not library_of(values).is_traced(values):
-            flat = library_of(values).to_host(values).reshape(n, -1)
-            return np.asarray(~np.isnan(flat).all(axis=1))
-    return np.ones(n, bool)
+        library = find_library(values) or NUMPY
+        if n and values.shape[:1] == (n,) and not library.is_traced(values):
+            return library.to_host(values).reshape(n, -1)
+    return np.ones((n, 1))
+
+
+def _has_number(value: Any, name: str, n: int) -> HostArray:
+    """(n,): whether each row holds anything but NaN."""
+    return np.asarray(~np.isnan(_on_host(value, name, n)).all(axis=1))
 
 
 def _used_rows(weight: Any, n: int) -> HostArray:
-    """(n,): whether each weight is other than 0. The fit checks the weights and reports faults."""
-    if weight is not None and not np.isscalar(weight):
-        values = as_array(read_table(weight, "sample_weight").values, "sample_weight")
-        library = find_library(values) or NUMPY
-        if values.shape == (n,) and not library.is_traced(values):
-            return np.asarray(library.to_host(values) != 0)
-    return np.ones(n, bool)
+    """(n,): whether each weight is other than 0."""
+    return np.asarray(_on_host(weight, "sample_weight", n).any(axis=1))
 
 
 def _blocks(

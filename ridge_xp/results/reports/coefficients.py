@@ -101,12 +101,20 @@ def listed(result: Fitted) -> slice:
     return slice(1 - result.fit_intercept, 1 if empty else None)
 
 
-def frame_kind(frame: str | None, header: Header) -> str:
+def frame_kind(frame: str | None, header: Header, what: str = "coef_table") -> str:
     """The library for a table: by default that of X, or pandas."""
     frames = get_args(FrameName)
     frame = choice(frame or (header.frame if header.frame in frames else "pandas"), "frame", frames)
-    require_extra(frame, frame, "coef_table")
+    require_extra(frame, frame, what)
     return frame
+
+
+def long_frame(columns: dict[str, HostArray], shape: tuple[int, ...], frame: str) -> Any:
+    """A data frame with a row for each entry of `shape`, to which the columns broadcast."""
+    import narwhals as nw
+
+    flat = {name: np.broadcast_to(x, shape).flatten() for name, x in columns.items()}
+    return nw.from_dict(flat, backend=frame).to_native()  # type: ignore[arg-type]
 
 
 def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: str | None) -> Any:
@@ -116,8 +124,6 @@ def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: st
         raise TypeError(
             "coef_table needs one result with values; call it outside jit, on result[i]"
         )
-    import narwhals as nw
-
     parts = [term_columns(own, tail, Tests.of(own, method)) for own in result._groups()]
     columns = parts[0]
     if len(parts) > 1:
@@ -129,5 +135,4 @@ def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: st
         keys = {"target": np.array(header.target_names or range(shape[1]))[:, None]} | keys
     if result._layout.has_alphas:
         keys = {"alpha": result._library.to_host(result._state.alpha)[..., None]} | keys
-    flat = {name: np.broadcast_to(x, shape).flatten() for name, x in (keys | columns).items()}
-    return nw.from_dict(flat, backend=frame).to_native()  # type: ignore[arg-type]
+    return long_frame(keys | columns, shape, frame)

@@ -10,8 +10,8 @@ from ..._backend import Array, HostArray
 from ...core.inference.methods.auto import MethodName
 from ..fitted import Fitted
 from .coefficients import Tests, term_columns, term_names
+from .notes import constant_terms, df_range, held_names, untested
 from .report import number
-from .summary import constant_terms, df_range, held_names, untested
 
 MOST_DIGITS = 10
 """A number that needs more, before or after the point, is written with an exponent."""
@@ -86,6 +86,7 @@ def fit_columns(result: Fitted, kept: list[str], method: MethodName, style: Styl
         "Test df": df_range(result, tests, t, own),
         "Covariance": kind.removeprefix("cluster "),
         "Clustered by": " and ".join(map(style.label, by.split(" and "))),
+        "Clusters": "",  # Next to their name, whichever fit comes first.
         unit.capitalize(): count,
     }
     labels = [*map(style.label, names)]

@@ -1,19 +1,16 @@
-"""The regression table."""
-
-from collections.abc import Sequence
+"""The regression table of one fit or one path."""
 
 import numpy as np
 
-from ..._backend import Array, HostArray
-from ...core.inference import bounded, support
+from ..._backend import Array
 from ...core.inference.methods.auto import MethodName
 from ...core.inference.methods.sampling import DEBIASED
 from ..fitted import Fitted
-from .coefficients import Tests, listed, one_target, term_columns, term_names
+from .coefficients import Tests, one_target, term_columns, term_names
+from .notes import bound_notes, df_range, flat, untested
 from .report import Section, Summary, gap_row, number, shown
 from .wanted import Wanted, term_members
 
-MOST_NAMES = 5
 MOST_TARGETS = 10
 
 
@@ -59,13 +56,9 @@ def overview(result: Fitted) -> Summary:
     return Summary([Section(repr(result), (), ["", "coef"], rows, notes=notes)])
 
 
-def _flat(result: Fitted, values: Array) -> HostArray:
-    return result._library.to_host(values).ravel()
-
-
 def _path(result: Fitted, title: str, max_rows: int | None) -> Section:
     header = ["", "alpha", "edf", "R-squared", "mse"]
-    columns = [_flat(result, x) for x in (result.alpha, result.edf, result.r_squared, result.mse)]
+    columns = [flat(result, x) for x in (result.alpha, result.edf, result.r_squared, result.mse)]
     count = len(columns[0])
     rows = [
         gap_row(count - (max_rows or 0), 5)
@@ -91,7 +84,7 @@ def _fit(
     terms = term_columns(result, tail, tests)
     columns = [values.ravel() for values in terms.values()]
     kept = wanted.positions(names, term_members(result))
-    half = float(_flat(result, tail)[0]) / 2
+    half = float(flat(result, tail)[0]) / 2
     header = ["", "coef", "std err", "estimate", "std err", "t", "p-value"]
     header += [f"[{half:.4g}", f"{1 - half:.4g}]"]
     spans, (facts, notes) = [("", 1), ("ridge", 2)], _facts(result, tests)
@@ -116,90 +109,11 @@ def _fit(
     return Section(title, facts, header, rows, spans, notes)
 
 
-def df_range(result: Fitted, tests: Tests, t: HostArray, kept: list[int]) -> str:
-    """The degrees of freedom of the `kept` terms that have a test, as one number or a range."""
-    df = _flat(result, tests.estimate(result).df)
-    if len(df) > 1 and not np.isnan(t[kept]).all():
-        df = df[listed(result)][kept][~np.isnan(t[kept])]
-    if df.min() == df.max():
-        return number(df[0], 6)
-    return f"{number(df.min(), 4)} to {number(df.max(), 4)}"
-
-
-def constant_terms(result: Fitted) -> HostArray:
-    """Whether each term's column is constant, or absorbed by the fixed effects."""
-    moments = result._inference.moments()
-    sizes = result._library.xp.concat([moments.intercept[None], moments.norms])
-    return np.asarray(_flat(result, sizes)[listed(result)] == 0)
-
-
-def untested(
-    result: Fitted, tests: Tests, t: HostArray, kept: list[int], labels: Sequence[str]
-) -> list[str]:
-    """A note for each reason why some of the `kept` terms have no test."""
-    fit, names, notes = result._inference, np.array(labels), []
-    left = np.isnan(t) & np.isin(np.arange(len(t)), kept)
-
-    def of_terms(mask: Array | None) -> HostArray | bool:
-        return False if mask is None else _flat(result, mask)[listed(result)]
-
-    absorbed = result._layout.absorbed
-    for mask, reason in (
-        (of_terms(support.excluded_parameters(fit)), "held at 0"),
-        (
-            constant_terms(result),
-            "absorbed by the fixed effects" if absorbed else "the column is constant",
-        ),
-        (
-            of_terms(support.inestimable_parameters(fit, tests.method.with_prior)),
-            "not estimable, since other columns are collinear with it",
-        ),
-        (
-            of_terms(support.parameters_on_one_cluster(fit)),
-            "not estimable if one of the clusters is left out",
-        ),
-    ):
-        own = left & mask
-        if own.any():
-            notes.append(f"No test of {_some(names[own])}: {reason}.")
-        left = left & ~own
-    return notes
-
-
-def bound_notes(
-    result: Fitted, columns: dict[str, HostArray], kept: list[int], labels: Sequence[str]
-) -> list[str]:
-    """What the bounds do to the `kept` terms of one fit, whose `term_columns` are given."""
-    if result._state.penalty.bounds is None:
-        return []
-    names, held = np.array(labels)[kept], held_names(result, kept, labels)
-    rejected = (np.isnan(columns["lower"]) & ~np.isnan(columns["t"])).ravel()[kept]
-    notes = ["Tests ignore the bounds, and intervals are cut to them."]
-    if held:
-        notes.append(f"At a bound, and so with no ridge std err: {held}.")
-    if rejected.any():
-        notes.append(
-            f"The data reject the bound on {_some(names[rejected])}: its interval is outside."
-        )
-    return notes
-
-
-def held_names(result: Fitted, kept: list[int], labels: Sequence[str]) -> str:
-    """Some of the `kept` terms whose coefficients are at a bound, or "" if none is."""
-    held = _flat(result, bounded.held(result._inference))[listed(result)][kept]
-    return _some(np.array(labels)[kept][held])
-
-
-def _some(names: HostArray) -> str:
-    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(names[:MOST_NAMES]) + more
-
-
 def _facts(result: Fitted, tests: Tests) -> tuple[list[tuple[str, str]], list[str]]:
     """The facts above the table, and notes on any that are left out."""
 
     def value(values: Array, digits: int = 6) -> str:
-        return number(_flat(result, values)[0], digits)
+        return number(flat(result, values)[0], digits)
 
     model = result._state
     facts = {
@@ -226,7 +140,7 @@ def _facts(result: Fitted, tests: Tests) -> tuple[list[tuple[str, str]], list[st
             "These tests estimate the noise. Only the ridge std err takes it as known."
         ]
     test, notes = DEBIASED.overall(result._inference), []
-    if not np.isnan(_flat(result, test.statistic)[0]):
+    if not np.isnan(flat(result, test.statistic)[0]):
         facts[
             f"Overall F({value(test.rank)}, {value(test.df, 10 if model.sandwich is None else 6)})"
         ] = value(test.statistic, 5)
@@ -247,8 +161,8 @@ def _effects(result: Fitted) -> dict[str, str]:
 def _conditioning(result: Fitted) -> str:
     """Of the penalised part of X'X, and in brackets with the penalty added."""
     inference = result._inference
-    values = _flat(result, inference.factorization().spectrum.eigenvalues).astype(float)
-    alpha = float(_flat(result, result._state.alpha)[0])
+    values = flat(result, inference.factorization().spectrum.eigenvalues).astype(float)
+    alpha = float(flat(result, result._state.alpha)[0])
     if result._layout.bands is not None:  # Those that are off have filter factors of a rounding.
         values = values * (values > 4 * alpha * result._library.eps(result._library.max_float))
     if not values.any():
