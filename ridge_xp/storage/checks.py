@@ -90,6 +90,8 @@ class _Sizes:
             return False
         if self.batch is None:
             self.batch = array.shape[: max(array.ndim - len(axes), 0)]
+        if array.ndim != len(self.batch) + len(axes):
+            return False
         expected = [*self.batch]
         for axis, length in zip(axes, array.shape[len(self.batch) :], strict=True):
             free = axis == "_" or (axis.endswith("|1") and length == 1)

@@ -1,6 +1,7 @@
 """Every kind of model is saved whole and without its rows, and is refused when it is damaged."""
 
 import json
+import re
 from functools import cache
 
 import numpy as np
@@ -22,6 +23,7 @@ def fitted(name):
     return KINDS[name](TALL)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", KINDS)
 def test_a_model_from_any_backend_loads_whole(xp, name):
     own = TALL.on(xp)
@@ -33,8 +35,9 @@ def test_a_model_from_any_backend_loads_whole(xp, name):
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_labels_options_and_tables_are_kept(name):
+def test_numbers_labels_options_and_tables_are_kept(name):
     model, copy = fitted(name), reloaded(fitted(name))
+    assert_same(numbers(copy, TALL), numbers(model, TALL), 1e-7)
     assert repr(copy) == repr(model)
     for attribute in ("keys", "groups", "bands", "classes_", "n_samples", "fixed_effects"):
         assert repr(getattr(copy, attribute, None)) == repr(getattr(model, attribute, None))
@@ -51,10 +54,13 @@ def test_a_file_holds_no_row_and_does_not_depend_on_their_order(name, data):
         parts(KINDS[name](x)) for x in (data, Rows(*(x[order] for x in data)))
     )
     assert header == other_header
+    random_sums = re.findall(r'"unsupported": {"type": "array", "value": "(\w+)"', header)
     for key, array in arrays.items():
         if array.dtype.kind == "f":
             assert not np.isin(array, np.r_[data.X.ravel(), data.Y.ravel(), data.w]).any(), key
-            np.testing.assert_allclose(abs(array), abs(others[key]), 1e-3, 1e-6, err_msg=key)
+            if key not in random_sums:  # The optimum of bands is found only to about 1e-4.
+                error = 1e-3 * np.max(abs(array), initial=0, where=np.isfinite(array)) + 1e-6
+                np.testing.assert_allclose(abs(array), abs(others[key]), 0, error, err_msg=key)
 
 
 @pytest.mark.parametrize("name", KINDS)

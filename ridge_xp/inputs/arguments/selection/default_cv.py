@@ -51,10 +51,8 @@ class CVRequest(NamedTuple):
             return cv
         if self.has_bands:
             return "reml"
-        dummies = problem.within and problem.within.dummies
-        if dummies is not None and (
-            self.scoring.kind not in ("mse", "r2") or dummies.leverage_limit()
-        ):
+        within, by_errors = problem.within, self.scoring.kind in ("mse", "r2")
+        if within is not None and (not by_errors or within.dummies.leverage_limit()):
             return FOLDS if self._holds_out else "gcv"
         return cv_for_source(cv, data)
 
