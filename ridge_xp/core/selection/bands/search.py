@@ -77,7 +77,7 @@ def _scan(
     """Reduce the rows of each pattern, and of its folds, to moments by band."""
     sets = sum(own.criterion.n_folds + isinstance(own.criterion, CrossValidation) for own in each)
     count, sharing = int(codes.max()) + 1, share_kernels * (len(each) - 1)
-    patterns, shared = [], None
+    patterns, shared = list[BandedPattern](), None
     for own in each:
         reduction = own.criterion.reduce(own.problem, dtype)
         _require_values(whole.rows.library, reduction)
