@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import Array, HostArray
 from ..core.factorization.likelihood import BandPenalties, VarianceComponents, variance_components
-from ..core.selection.base import Criterion
+from ..core.selection.base import Criterion, highest
 from ..core.selection.criteria import CRITERIA
 from ..core.selection.search import Search, curves
 from ..inputs.formulas import Formula
@@ -178,7 +178,7 @@ class Selection(Record):
             grades = library.xp.where(
                 library.xp.isnan(self._state.model.coef[0, :, 0]), -1.0, grades
             )
-            return library.to_host(curves(losses, grades == library.xp.max(grades)))[:, 0]
+            return library.to_host(curves(losses, highest(grades)))[:, 0]
 
     def _near_best(self) -> list[int | None]:
         """The ends of the grid, and the rows around the lowest mean score."""

@@ -15,6 +15,12 @@ Losses: TypeAlias = Callable[[Array], Array]
 """From (a, 1) alphas to (a, folds, k) losses."""
 
 
+def highest(grades: Array) -> Array:
+    """(k,): whether each target has the highest of the `Criterion.grades`."""
+    xp = library_of(grades).xp
+    return xp.equal(grades, xp.max(grades))
+
+
 @dataclass(eq=False)
 class Criterion(ABC):
     """One is made for each search, so it may keep what `reduce` finds for `losses` to use."""
@@ -51,8 +57,7 @@ class Criterion(ABC):
     @classmethod
     def deciding_targets(cls, factorization: Factorization, dtype: DType) -> Array:
         """(k,): whether each target counts towards a shared alpha. At least one does."""
-        grades = cls.grades(factorization, dtype)
-        return library_of(grades).xp.equal(grades, library_of(grades).xp.max(grades))
+        return highest(cls.grades(factorization, dtype))
 
     @classmethod
     def grades(cls, factorization: Factorization, dtype: DType) -> Array:

@@ -14,7 +14,7 @@ from ..fitting.groups import Group, join_some
 from ..fitting.model import Prepared, Problem
 from ..fitting.patterns import Patterns, fit_patterns
 from . import grid
-from .base import Criterion, Losses
+from .base import Criterion, Losses, highest
 from .folds.rows import RowFolds
 from .scoring import without_scorer_gradient
 from .search import Search, require_room, scan
@@ -73,7 +73,7 @@ def search_patterns(
     fits = {i: prepared.factorize() for i, prepared in factorized.items()}
     members = tuple(patterns.members[i] for i in fits)
     grades = join_some(each_grade, members, k, 0, -1.0)
-    deciding = None if per_target else xp.equal(grades, xp.max(grades))
+    deciding = None if per_target else highest(grades)
 
     def across(function: Callable[..., Array], axis: int, alpha: Array) -> Array:
         parts = []

@@ -128,7 +128,7 @@ def _fit(
     quick, plain = None, problem.solver == "auto" and not problem.covariance.needs_rows
     if plain and len(alphas) > 1 and scales.any():
         resolution = smallest_trusted(numbers, library.max_float)
-        quick = banded.quickly(scales, alphas.min(), resolution, numbers)
+        quick = banded.approximate_factorization(scales, alphas.min(), resolution, numbers)
     prepared = prepared._replace(spectrum=quick and quick.spectrum)
     model, solver = solve_prepared(problem, prepared, library.constant(alphas[None, :]), True)
     off = (banded.by_column(scales) == 0) & (banded.variance > 0)
@@ -150,5 +150,5 @@ def _predictions(pattern: BandedPattern, scales: HostArray, group: Group) -> Arr
     library, alpha = pattern.banded.library, group.model.alpha
     if alpha.shape[1] > 1:
         alpha = join_some([alpha], (group.targets,), len(pattern.targets), 1, 1.0)
-    predicted = pattern.criterion.predictions(*pattern.banded.exactly(scales), alpha)
+    predicted = pattern.criterion.predictions(*pattern.banded.factorized(scales), alpha)
     return library.xp.take(predicted[:, 0, :], library.asarray(group.targets), axis=1)

@@ -137,7 +137,7 @@ class BandedMoments:
         """A sum of `kernels` as the kernel of these rows. The map is its own adjoint."""
         return matrix if self.restriction is None else self.restriction.apply(matrix)
 
-    def exactly(self, scales: HostArray) -> tuple[Problem, Factorization]:
+    def factorized(self, scales: HostArray) -> tuple[Problem, Factorization]:
         """A candidate as an ordinary problem, from which the bands of scale 0 are excluded."""
         factors = self.by_column(
             np.divide(1, scales, out=np.full(self.count, np.inf), where=scales > 0)
@@ -146,7 +146,7 @@ class BandedMoments:
         kernel = self.kernel(scales) if self.kernels and scales.any() else None
         return problem, problem.prepare(self.reduction).factorize(kernel)
 
-    def quickly(
+    def approximate_factorization(
         self, scales: HostArray, alpha: float, resolution: float, targets: Array | None = None
     ) -> Factorization | None:
         """A candidate's factorisation from one eigensolve, to solve and score from `alpha` up.

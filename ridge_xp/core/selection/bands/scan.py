@@ -64,7 +64,10 @@ class BandedPattern:
 
         def factorize(banded: BandedMoments) -> Factorization:
             resolution = 1e4 * library.eps(library.max_float)  # Four digits at the least alpha.
-            return banded.quickly(scales, alphas.min(), resolution) or banded.exactly(scales)[1]
+            return (
+                banded.approximate_factorization(scales, alphas.min(), resolution)
+                or banded.factorized(scales)[1]
+            )
 
         if self.folds:
             scores = [scores(factorize(train))(alpha) for train, scores in self.folds]
@@ -72,7 +75,7 @@ class BandedPattern:
             return self.scored.in_all_folds(losses)
         if isinstance(criterion, MomentCriterion):
             return criterion.losses(self.banded.problem, factorize(self.banded))(alpha)
-        return criterion.losses(*self.banded.exactly(scales))(alpha)
+        return criterion.losses(*self.banded.factorized(scales))(alpha)
 
 
 class Scan:

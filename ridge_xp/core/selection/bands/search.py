@@ -12,7 +12,7 @@ from ...fitting.model import Problem
 from ...fitting.solving import with_enough_precision
 from .. import grid
 from ..absorbed import for_effects
-from ..base import Criterion
+from ..base import Criterion, highest
 from ..criteria import REML
 from ..folds.base import CrossValidation
 from ..patterns import Scored, ScoredPatterns
@@ -116,16 +116,15 @@ class _Choice(NamedTuple):
         cls, scan: Scan, per_target: bool, n_candidates: int, extends_grid: bool
     ) -> tuple["_Choice", HostArray]:
         """From the fit with equal shares, which also gives the default grid."""
-        library, first, scales = scan.library, scan.patterns[0], scan.live / scan.live.sum()
-        equal = [own.banded.exactly(scan.scales(scales))[1] for own in scan.patterns]
+        library, first, shares = scan.library, scan.patterns[0], scan.live / scan.live.sum()
+        equal = [own.banded.factorized(scan.scales(shares))[1] for own in scan.patterns]
 
         def grades(criterion: Criterion | type[Criterion]) -> Array:
             each = [criterion.grades(fit, first.banded.problem.dtype) for fit in equal]
             return join_some(each, scan.members, scan.k, 0, -1.0)
 
         if not per_target and scan.k > 1:
-            found = grades(first.criterion)
-            scan.deciding = library.xp.equal(found, library.xp.max(found))
+            scan.deciding = highest(grades(first.criterion))
         coarse = library.xp.exp(grid.spanning_grid(equal, scan.members, scan.deciding))
         pairs = zip(scan.patterns, equal, strict=True)
         squares = np.vstack([candidates.explained(own.banded, fit, coarse) for own, fit in pairs])
