@@ -60,7 +60,7 @@ class GivenPatterns(ScoredPatterns):
         options = self.options._replace(
             sigma2=None if sigma2 is None else self.own(sigma2, i, 0),
             prior_mean=None if mean is None else self.own(mean, i, 0),
-            keep_residuals=whole.keep_residuals,
+            keep_residuals=whole.keep_residuals and not self.share_kernel,  # `join` makes one pass.
         )
         if library.known(enough) is not True:
             weight = xp.where(enough, weight, 1.0 if self.rows.weight is None else self.rows.weight)
