@@ -161,6 +161,7 @@ CASES = [
             **sizes,
         )
         for name, title, run, _, sizes in MAPPED
+        if name != "sets"  # Compiling its gradient includes it.
     ),
     Case("vmap", "`jit(vmap(fit))`, {a} alphas, {n}×{p}", vmap, faster(2), n=20_000, p=300, a=200),
     Case("eager", "A second eager fit, {n}×{p}", eager, within(2), **TALL),

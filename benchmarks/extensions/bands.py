@@ -68,7 +68,8 @@ def compared(own, theirs):
 
 @cache
 def _himalaya_once(n, p, k):
-    return scored(himalaya(*encoding(n, p, k)))
+    # On a CPU it is a tenth faster with one alpha at a time.
+    return scored(himalaya(*encoding(n, p, k), n_alphas_batch=1))
 
 
 def against_himalaya(n, p, k, **options):

@@ -15,14 +15,18 @@ DEFAULT_ALPHAS = (0.1, 1.0, 10.0)
 
 
 def probe(n, p, k, alphas, dtype):
-    from sklearn.linear_model import RidgeClassifierCV
+    from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 
     X, y = embeddings(n, p, k, dtype)
 
-    def side(kind):
+    def side(kind, y=y):
         return Side(lambda: kind(alphas).fit(X, y), lambda found: (found.best_score_, found.coef_))
 
     theirs = {"scikit-learn": side(RidgeClassifierCV)}
+    if n > p and len(alphas) > len(DEFAULT_ALPHAS):
+        # Only its regressor offers the SVD, which pays for itself over many alphas.
+        signs = (2 * np.eye(k, dtype=dtype) - 1)[y]
+        theirs["scikit-learn (`RidgeCV`, svd)"] = side(partial(RidgeCV, gcv_mode="svd"), signs)
     return race(side(rx.RidgeClassifierCV), theirs, tolerance(dtype))
 
 

@@ -67,7 +67,8 @@ def nystrom(n, m, a):
     (X, y, new), alphas = curved(n), grid(a)
     model = rx.KernelRidgeCV(alphas, gamma=GAMMA, n_components=m)
     ours = Side(partial(model.fit, X, y), lambda fit: fit.predict(new))
-    return race(ours, peers.sklearn_nystrom(X, y, new, model, RidgeCV(alphas)))
+    # With this many columns and alphas, its SVD takes half the time of its default.
+    return race(ours, peers.sklearn_nystrom(X, y, new, model, RidgeCV(alphas, gcv_mode="svd")))
 
 
 def nystrom_memory(n, m, a):
