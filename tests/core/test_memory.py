@@ -70,6 +70,11 @@ def test_the_check_is_close_to_the_true_peak(shape, call, peak):
     assert outcomes(shape, call, [peak - 0.5, peak + 1.5]) == ["refused", "fits"]
 
 
+def test_a_class_for_each_row_is_refused():
+    call = "rx.RidgeClassifier().fit(X, np.arange(len(X)))"
+    assert outcomes((200_000, 2), call, [500]) == ["refused"]
+
+
 def test_a_cap_on_the_data_segment_counts_what_is_held():
     found = outcomes((2000, 1000), "rx.path(X, y, [1, 9])", [5, 9], "RLIMIT_DATA VmData")
     assert found == ["refused", "fits"]

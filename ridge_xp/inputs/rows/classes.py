@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backend import NUMPY, Array, HostArray, Indices, Library, find_library, library_of
+from ...core.passes.limits import require_memory
 from ..values.arrays import as_array, float_type, is_sparse
 from ..values.frames import NO_TABLE, Table, read_table, require_same_index
 from ..values.labels import label_array, label_codes, missing_labels
@@ -138,7 +139,11 @@ class Labels(NamedTuple):
         with library.on_device():
             member = library.asarray(codes if classes.has_targets else codes == 1)
             if classes.has_targets and not classes.multilabel:
-                member = member[:, None] == library.arange(len(classes.labels))
+                n, k = len(codes), len(classes.labels)
+                what = f"coding {n:,} rows into {k:,} classes"
+                # Two arrays of one byte a target are held at once.
+                require_memory(n * k / 4, member, what, "use fewer classes, or Ridge for a number")
+                member = member[:, None] == library.arange(k)
             y = 2 * library.xp.astype(member, library.xp.int8) - 1
             if by_class is not None:
                 each = (
