@@ -34,6 +34,8 @@ from .reading import (
 MOST_PARTS = 7
 """The colours of matplotlib's cycle that come before its grey."""
 MOST_RIBBONS = 3
+ROWS_IN_VIEW = 3
+"""Rolling fits with at least this many rows for each parameter set the vertical limits."""
 
 
 def contributions(
@@ -147,7 +149,8 @@ def rolling_coefficients(
         """(places, lines), from (rows, targets, terms)."""
         return np.where(index[0] < 0, np.nan, values[index]).reshape(len(x), -1)
 
-    lines_y, ends = by_line(values), np.empty((2, 0, 0))
+    lines_y = by_line(values)
+    ends = np.empty((0, *lines_y.shape))
     if np.isnan(lines_y).all():
         raise ValueError("no window in fits has enough rows; lower window or min_rows")
     level = None if level is None else read_level(level)
@@ -158,18 +161,22 @@ def rolling_coefficients(
     own_figure, many = ax is None, len(x) > drawing.MOST_VECTOR_POINTS
     ax, x = drawing.axes(ax, wider=drawing.LEGEND_INCHES), np.broadcast_to(x, lines_y.shape)
     sizes = np.nansum(np.abs(lines_y), axis=0) / np.maximum(np.isfinite(lines_y).sum(axis=0), 1)
+    view = [*ax.dataLim.intervaly] if ax.has_data() else []
     lines = drawing.named_lines(ax, x, lines_y, names, largest(sizes, drawing.MOST_COLORS))
     ax.axhline(0, **drawing.GUIDE)
     shared = drawing.literal(*(own[0] for own in choices if own is not names and own[0]))
     ylabel = ", ".join(shared) + ": " * bool(shared) + "coefficient"
     if level is not None and not np.isnan(ends).all():
-        # The first windows may have few rows, and intervals so wide as to flatten the lines.
-        view = [*ax.dataLim.intervaly, *np.nanquantile(ends, [0.02, 0.98])]
         for line, along, ribbon in zip(lines, x.T, ends.T, strict=True):
             look = {"color": line.get_color(), "alpha": 0.2, "lw": 0, "rasterized": many}
             ax.fill_between(along, *ribbon.T, **look)
-        ax.dataLim.intervaly = min(view), max(view)
         ylabel += f", with {100 * level:g}% interval"
+    # Fits to a few rows swing so widely that they would flatten the rest.
+    counts = by_line(host(fits._state.n)[:, :, None] + 0 * values)
+    steady = counts >= np.minimum(ROWS_IN_VIEW * (fits.n_features + 1), np.fmax.reduce(counts))
+    shown = np.r_[view, 0, lines_y[steady], ends[:, steady].ravel()]
+    ax.dataLim.intervaly = np.nanmin(shown), np.nanmax(shown)
+    ax.autoscale_view()
     axis.label_axes(ax, ylabel)
     drawing.legend_clear(ax, [*lines], beside=own_figure)
     return ax

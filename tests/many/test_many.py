@@ -208,6 +208,17 @@ def test_errors_under_a_halflife(alpha, intercept, copied):
     np.testing.assert_allclose(many.p_values(intercept)[-1], expected, rtol=1e-7)
 
 
+@pytest.mark.parametrize("alpha", [0.0, 4.0])
+def test_a_halflife_is_the_decay_of_moments(alpha):
+    X, y, _, _ = sample(30)
+    total = rx.moments(X[:1], y[:1])
+    for i in range(1, 30):
+        total = 2 ** (-1 / 8) * total + rx.moments(X[i : i + 1], y[i : i + 1])
+    many, fit = rx.rolling(X, y, alpha, halflife=8), rx.fit(total, alpha=alpha)
+    for found, expected in zip(answers(many), answers(fit), strict=True):
+        np.testing.assert_allclose(found[-1], expected, rtol=1e-7)
+
+
 @pytest.mark.parametrize(("halflife", "alpha"), [(4, 0.0), (20, 10.0)])
 def test_intervals_under_a_halflife_cover(halflife, alpha):
     rng, beta, series = np.random.default_rng(1), np.array([1, 2, -1, 0]), 400

@@ -55,6 +55,15 @@ def test_against_exact_arithmetic(kind, alpha):
             assert error < max(1e-8, 2e-15 * condition)
 
 
+def test_many_columns_that_move_together():
+    rng = np.random.default_rng(0)
+    X = 1 + 1.6e-3 * rng.normal(size=(4, 2000, 200))
+    y = X.sum(axis=2) + 1e-5 * rng.normal(size=(4, 2000))
+    expected = np.array([np.linalg.lstsq(*x)[0] for x in zip(X, y, strict=True)])
+    found = rx.fit_each(X, y, 0, fit_intercept=False).coefficients
+    np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
 @pytest.mark.parametrize("halflife", [None, 3])
 def test_a_spike_that_has_left_leaves_no_trace(xp, halflife):
     rng = np.random.default_rng(0)
@@ -172,6 +181,17 @@ def test_a_singular_problem_has_no_jax_gradient_and_spoils_no_other():
         assert np.isfinite(gradient(X, np.array([1.0, 0, 1]))).all()
         finite = np.isfinite(gradient(X, np.ones(3)))
     assert finite.all(axis=(1, 2)).tolist() == [True, False, True]
+
+
+@pytest.mark.full
+def test_jax_tiles_that_do_not_divide_the_problems():
+    import jax
+
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(301, 300, 8)), rng.normal(size=(301, 300))
+    with jax.enable_x64(True):
+        found = rx.fit_each(*jax.device_put((X, y))).coefficients
+    np.testing.assert_allclose(found, rx.fit_each(X, y).coefficients, atol=1e-12)
 
 
 @pytest.mark.full

@@ -207,8 +207,13 @@ def test_many_rolling_coefficients_and_wide_first_intervals():
     assert DAYS[0] - 3 < ax.get_xlim()[0] < ax.get_xlim()[1] < DAYS[-1] + 3
     fits = rx.rolling(X, y)
     low, high = plot.rolling_coefficients(fits).get_ylim()
-    assert low < np.nanmin(fits.coefficients) < np.nanmax(fits.coefficients) < high
-    assert high - low < np.nanmax(np.diff(fits.confidence_intervals()))
+    steady = fits.confidence_intervals()[11:]
+    assert low < steady.min() < steady.max() < high
+    assert (
+        high - low
+        < 1.2 * np.ptp(np.append(steady, 0))
+        < np.nanmax(np.diff(fits.confidence_intervals()))
+    )
 
 
 ROLLED, FIRMS = rx.rolling(X, y), rx.rolling(X, y, by=np.arange(N) % 2)

@@ -56,25 +56,31 @@ def _extended(rows: Rows) -> tuple[Array, Array, Array, Array]:
 
 
 def fit_windows(series: Series, windows: Windows, settings: Settings, flags: Flags) -> Solution:
-    return _each(series, windows, [windows.decay], by_cholesky, by_svd, settings, flags)
+    # A solve has few temporaries, and fewer tiles leave threads less of the interpreter to share.
+    size = 2 * tile_size(library_of(series), series.X.shape[1], series.Y.shape[1])
+    return _each(series, windows, size, [windows.decay], by_cholesky, by_svd, settings, flags)
 
 
 def window_errors(series: Series, windows: Windows, settings: Settings, flags: Flags) -> Errors:
+    size = tile_size(library_of(series), series.X.shape[1], series.Y.shape[1])
     decays = [windows.decay, windows.decay**2 if windows.decay < 1 else None]
-    return _each(series, windows, decays, errors_by_cholesky, errors_by_svd, settings, flags)
+    return _each(series, windows, size, decays, errors_by_cholesky, errors_by_svd, settings, flags)
 
 
 def _each(
     series: Series,
     windows: Windows,
+    size: int,
     decays: Sequence[float | None],
     fast: Callable[..., tuple[T, Array]],
     careful: Callable[..., T],
     *args: object,
 ) -> T:
-    """`fast(*sums, *args)` for each window, with sums under each decay; or else `careful`."""
-    library, p, k = library_of(series), series.X.shape[1], series.Y.shape[1]
-    runs, size = Runs.of(windows, p), tile_size(library, p, k)
+    """`fast(*sums, *args)` for `size` windows at a time, with their sums under each of the decays.
+
+    Windows that it cannot vouch for get `careful`, with factored sums.
+    """
+    library, runs = library_of(series), Runs.of(windows, series.X.shape[1])
     m, edges = len(runs.ages), library.asarray(runs.edges)
     shares = tuple(None if d is None else library.constant(runs.shares(d)) for d in decays)
 
@@ -89,12 +95,12 @@ def _each(
         chosen, own = np.unique(run, return_inverse=True)
         index = tree_map(library.asarray, (run, own, place))
         known = fixed, edges, cores(fixed, chosen, True), shares, careful, fixed_args
-        values: T = library.map_problems(_of_windows, index, max(size // 4, 1), *known)
+        values: T = library.map_problems(_of_windows, index, max(size // 8, 1), *known)
         return values
 
     tiles = edges, cores(series, np.arange(len(runs.edges)), False)
     found: tuple[T, Array] = library.map_problems(
-        _of_runs, tiles, max(2 * size // m, 1), series, shares, fast, args
+        _of_runs, tiles, max(size // m, 1), series, shares, fast, args
     )
     values, trusted = _by_row(found, library.asarray(runs.slot))
     return replace_untrusted(values, trusted | ~series.enough, carefully)
@@ -107,7 +113,11 @@ def _by_row(found: T, slot: Array) -> T:
 
 
 def _cores(series: Series, runs: Runs, chosen: Indices, decay: float, factored: bool) -> Scatter:
-    """The sums of the core of each `chosen` run, decayed to the row before that run."""
+    """The sums of the core of each `chosen` run, decayed to the row before that run.
+
+    A span is the sums of the 1, 2, 4, ... runs that end at each run, and is two of the last length
+    joined. A core joins one span for each binary digit of its own length.
+    """
     library, m, (n, p), k = library_of(series), len(runs.ages), series.X.shape, series.Y.shape[1]
     size = max(library.block_elements // (2 * p * (p + k)), 1)
     reach = np.minimum(runs.position[chosen], runs.core)
