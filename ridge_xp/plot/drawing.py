@@ -117,7 +117,7 @@ def named_lines(
         line.set_label(name)
     rest = np.delete(np.arange(len(names)), named)
     if len(rest):
-        segments = [np.column_stack([ax.xaxis.convert_units(x[:, j]), values[:, j]]) for j in rest]
+        segments = [np.column_stack([ax.convert_xunits(x[:, j]), values[:, j]]) for j in rest]
         ax.add_collection(LineCollection(segments, colors=GREY, linewidths=0.5, zorder=1))
         ax.autoscale_view()
         lines += ax.plot([], [], color=GREY, label=f"{len(rest):,} more")

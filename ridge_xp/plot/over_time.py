@@ -168,8 +168,8 @@ def rolling_coefficients(
     ylabel = ", ".join(shared) + ": " * bool(shared) + "coefficient"
     if level is not None and not np.isnan(ends).all():
         for line, along, ribbon in zip(lines, x.T, ends.T, strict=True):
-            look = {"color": line.get_color(), "alpha": 0.2, "lw": 0, "rasterized": many}
-            ax.fill_between(along, *ribbon.T, **look)
+            color = line.get_color()
+            ax.fill_between(along, *ribbon.T, color=color, alpha=0.2, lw=0, rasterized=many)
         ylabel += f", with {100 * level:g}% interval"
     # Fits to a few rows swing so widely that they would flatten the rest.
     counts = by_line(host(fits._state.n)[:, :, None] + 0 * values)
