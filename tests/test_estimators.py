@@ -190,6 +190,7 @@ def test_cv_results_are_the_held_out_predictions_at_each_alpha(case):
     errors = rows["sample_weight"][:, None, None] * (Y[..., None] - expected) ** 2
     found = model.set_params(scoring=None).fit(X, Y, **rows).cv_results_
     np.testing.assert_allclose(found, errors, atol=1e-8)
+    np.testing.assert_allclose(model.fit(X, Y[:, 1], **rows).cv_results_, errors[:, 1], atol=1e-8)
     with pytest.raises(ValueError, match="groups, bounds and positive call for folds"):
         model.fit(X, Y, groups=np.arange(100) % 5)
 

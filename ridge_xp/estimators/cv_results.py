@@ -59,6 +59,7 @@ def cv_results(X: object, y: object, keywords: dict[str, Any], alphas: Array) ->
             own = targets_only(rows)
             weight = 1 if own.weight is None else on_host(own.weight)[:, None, None]
             values = weight * (on_host(own.response)[..., None] - values) ** 2
+        values = values if data.header.has_targets else values[:, 0, :]
         return np.asarray(values, np.float32 if data.header.single_precision else float)
 
 
