@@ -246,3 +246,14 @@ def test_many_targets_of_ill_conditioned_columns(xp64, alpha):
     slopes = xp64.host(rx.fit(xp64(X), xp64(Y), alpha).coefficients)
     for j in (0, 10, 19):
         assert coefficient_error(slopes[j], Exact(X, Y[:, j], alpha).coef[1:], X) < 1e-9
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_dependent_columns_in_very_different_units(seed):
+    rng, n = np.random.default_rng(seed), 20 if seed % 3 else 6
+    X = rng.integers(-64, 64, (n, 7)) / 32
+    y = X @ rng.normal(size=7) + rng.normal(size=n)
+    X[:, 3], X[:, 5] = X[:, 0], X[:, 1] - X[:, 2] * (seed % 2)
+    X *= 2.0 ** rng.integers(-22, 23, 7)
+    expected = Exact(X, y, 0).coef[1:]
+    assert coefficient_error(rx.fit(X, y, 0).coefficients, expected, X) <= 1e-8

@@ -7,6 +7,9 @@ from .. import accuracy
 from ..accuracy import pseudo_reciprocal, safe_divisor
 from ..passes import limits
 
+REORDERINGS = 8
+"""How often dependent columns may be moved to the end, which stands in for column pivoting."""
+
 
 class ScaledSVD(NamedTuple):
     """The SVD of a matrix with scaled columns, `A diag(s) = U Σ V'`, by descending Σ.
@@ -74,6 +77,12 @@ def _of_one(stack: Array) -> tuple[Array, Array, Array]:
     return tree_map(lambda x: x[None, ...], _graded_svd(stack[0, ...]))
 
 
+class _QR(NamedTuple):
+    orthonormal: Array
+    upper: Array
+    order: Array
+
+
 class _Triangulation(NamedTuple):
     """`A diag(s)`, with its columns taken in `order`, as `orthonormal @ lower'`."""
 
@@ -98,18 +107,31 @@ def _triangulate(matrix: Array, norms: Array, rounding: Array, scale: Array) -> 
     # What is left of a column that was projected away is noise, however large its units.
     units = xp.where(shares > 16 * eps * (1 + largest), norms * scale, 0.0)
     sizes = shares * units
-    order = xp.argsort(-sizes, axis=-1, stable=True)
-    ordered = xp.take_along_axis(reduced * units[..., None, :], order[..., None, :], axis=-1)
-    orthonormal, upper = xp.linalg.qr(ordered)
-    # So is what a column leaves beside its copies, which could stand in for a much smaller column.
-    noise = 4 * eps * (1 + largest) * xp.take_along_axis(units, order, axis=-1)
-    upper = xp.where(xp.abs(upper) <= noise[..., None, :], 0.0, upper)
-
     grading = xp.max(sizes, axis=-1) / xp.min(xp.where(sizes > 0, sizes, xp.inf), axis=-1)
     condition = values[..., 0] / xp.min(xp.where(in_rank, values, xp.inf), axis=-1)
     inexact = grading * condition * accuracy.smallest_trusted(matrix, matrix.dtype) > 1
     graded = xp.any(inexact & (grading > 4))
-    return _Triangulation(left @ orthonormal, upper.mT, order, in_rank, graded)
+
+    def factored(order: Array) -> _QR:
+        own = xp.take_along_axis(units, order, axis=-1)[..., None, :]
+        ordered = xp.take_along_axis(reduced, order[..., None, :], axis=-1) * own
+        orthonormal, upper = xp.linalg.qr(ordered)
+        # So is what a column leaves beside its copies, which could stand in for a far smaller one.
+        noise = 4 * eps * (1 + largest[..., None]) * own
+        return _QR(orthonormal, xp.where(xp.abs(upper) <= noise, 0.0, upper), order)
+
+    def dependent(qr: _QR) -> Array:
+        """Which of the leading columns give no pivot. Their rows of R would spoil the grading."""
+        return (xp.linalg.diagonal(qr.upper) == 0) & in_rank & graded
+
+    def with_dependent_last(qr: _QR) -> _QR:
+        rest = xp.zeros_like(sizes[..., in_rank.shape[-1] :])
+        late = xp.concat([library.cast(dependent(qr), sizes.dtype), rest], axis=-1)
+        return factored(xp.take_along_axis(qr.order, xp.argsort(late, stable=True), axis=-1))
+
+    qr = factored(xp.argsort(-sizes, axis=-1, stable=True))
+    qr = library.repeat(with_dependent_last, qr, lambda qr: xp.any(dependent(qr)), REORDERINGS)
+    return _Triangulation(left @ qr.orthonormal, qr.upper.mT, qr.order, in_rank, graded)
 
 
 @compiled
