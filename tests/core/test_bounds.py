@@ -266,8 +266,15 @@ def test_names_terms_cloning_and_files():
         own = rx.Ridge.from_formula("y ~ c*u", rest, alpha=alpha)
         np.testing.assert_allclose(b[own.feature_names_in_], own.coef_, atol=1e-10)
         np.testing.assert_allclose(fit.edf, own.edf, atol=1)
-    with pytest.raises(ValueError, match=r"levels of 'u'.*contr.treatment"):
-        rx.Ridge.from_formula("y ~ a + u", frame, positive=True)
+
+    by_name = rx.Ridge.from_formula("y ~ a + u", frame, bounds={"a": (0, None)})
+    positive = rx.Ridge.from_formula("y ~ a + u", frame, positive=True)
+    np.testing.assert_allclose(positive.coef_, by_name.coef_)
+    assert positive.coef_[0] == 0 > positive.coef_.min()
+    assert rx.Ridge.from_formula("y ~ a:u", frame, positive=True).coef_.min() == 0
+    for formula, bounds in [("a + u", (-1, 1)), ("a + u", {"u": (0, None)}), ("a*u", (0, None))]:
+        with pytest.raises(ValueError, match=r"levels of '(a:)?u'.*contr.treatment"):
+            rx.Ridge.from_formula(f"y ~ {formula}", frame, bounds=bounds)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from ..._backend import Array, HostArray, Library, library_of
 from ...core.structures.penalty import Bounds, Penalty
 from ..values.array_like import Numbers
 from ..values.arrays import as_array, parameter
-from ..values.header import Header
+from ..values.header import Header, Term
 from ..values.names import Axis, by_name, feature_axis, is_series, positions, target_axis
 from .penalty import excludes_columns
 
@@ -60,16 +60,26 @@ def read_bounds(value: Any, library: Library, p: int, header: Header) -> Bounds 
             f"({low[j]:g}, {high[j]:g}), which no number is within; pass (low, high) with "
             "low ≤ high, and None for no bound"
         )
+    one_sided = np.isinf(low).all() or np.isinf(high).all()
+    if one_sided and all(side is None or np.isscalar(side) for side in sides):
+        # The intercept can shift a category's levels past any one limit, so that says nothing.
+        for term in filter(_is_category, header.terms):
+            low[term.columns], high[term.columns] = -np.inf, np.inf
     bounded = np.isfinite(low) | np.isfinite(high)
     for term in header.terms:
         if term.sum_to_zero and bounded[term.columns].any():
             raise ValueError(
                 f"bounds (or positive=True) apply to the levels of {term.name!r}, whose "
-                "coefficients sum to zero; bound other columns by name, as in "
-                "bounds={'x': (0, None)}, or choose a coding such as "
-                "C(column, contr.treatment(baseline)), whose columns may each have bounds"
+                "coefficients sum to zero; bound other terms by name, as in "
+                "bounds={'x': (0, None)}, write x:C(column) without x to bound each level's slope, "
+                "or choose a coding such as C(column, contr.treatment(baseline))"
             )
     return Bounds(library.constant(low), library.constant(high)) if bounded.any() else None
+
+
+def _is_category(term: Term) -> bool:
+    """Whether it sums to zero over each of its factors, none of which is then a number."""
+    return 0 < len({axis for axes in term.sum_to_zero for axis in axes}) == len(term.shape)
 
 
 def _pair(value: Any, name: str) -> tuple[Any, Any]:
