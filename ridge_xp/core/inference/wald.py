@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..._backend import Array, compiled, library_of
 from ..._backend.on_host.distributions import f_tail
-from ..accuracy import pseudo_reciprocal, safe_divisor
+from ..accuracy import eigenvalues_exceed, least_trusted_eigenvalue, pseudo_reciprocal, safe_divisor
 from . import support, wide_support
 from .estimates import rounding_noise
 from .fitted import Inference
@@ -77,10 +77,30 @@ def _orthonormal(given: Hypotheses, rows: Array, size: Array) -> tuple[Hypothese
 
     `size` is the length that each row would have if nothing in it cancelled.
     """
-    library = library_of(rows)
-    xp, size = library.xp, safe_divisor(size)
-    tolerance = library.eps(library.max_float) ** 0.7
-    left, values, _ = library.svd(rows / size[:, None])
+    library, size = library_of(rows), safe_divisor(size)
+    unit = rows / size[:, None]
+    if unit.shape[0] > unit.shape[1]:
+        return _by_svd(given, unit, size)
+    gram = unit @ unit.T
+    return library.with_fallback(
+        eigenvalues_exceed(gram, least_trusted_eigenvalue(gram, gram.dtype)),
+        lambda: _by_cholesky(given, gram, size),
+        lambda: _by_svd(given, unit, size),
+    )
+
+
+def _by_cholesky(given: Hypotheses, gram: Array, size: Array) -> tuple[Hypotheses, Array]:
+    """For hypotheses that are clearly independent."""
+    library = library_of(gram)
+    both = library.xp.concat([given.contrasts, given.value[:, None]], axis=1) / size[:, None]
+    both = library.solve_lower(library.cholesky(gram)[0], both)
+    return Hypotheses(both[:, :-1], both[:, -1], given.present), library.asarray(False)
+
+
+def _by_svd(given: Hypotheses, unit: Array, size: Array) -> tuple[Hypotheses, Array]:
+    library = library_of(unit)
+    xp, tolerance = library.xp, library.eps(library.max_float) ** 0.7
+    left, values, _ = library.svd(unit)
     present = library.promote(values > tolerance)
     value, spanned = given.value / size, left * present
     missed = xp.abs(value - spanned @ (spanned.T @ value))
