@@ -14,7 +14,7 @@ from ..passes.blocks import map_rows
 from ..passes.centring import Centre
 from ..passes.rows import Rows
 from . import wide_support
-from .fitted import Inference
+from .fitted import Inference, remembered
 
 PROBES = 4
 
@@ -99,18 +99,23 @@ def null_effects(fit: Inference, contrasts: Array, vectors: Array) -> Array:
 
 def inestimable_parameters(fit: Inference, with_prior: bool) -> Array | None:
     """(1 + p,), or None if it is known that there are none."""
+    return fit.remember(("inestimable", with_prior), lambda fit: _inestimable(fit, with_prior))
+
+
+def _inestimable(fit: Inference, with_prior: bool) -> Array | None:
     library, xp, excluded = fit.library, fit.library.xp, excluded_parameters(fit)
     if library.known(fit.is_singular()) is False:
         return excluded
     vectors = untestable_vectors(fit, with_prior)
     intercept = library.promote(library.arange(1 + vectors.shape[1]) == 0)[None, :]
-    slopes = xp.any(vectors != 0, axis=0)
+    slopes = xp.any(vectors != 0, axis=0) | (fit.moments().norms == 0)
     if with_prior and fit.model.penalty.free is not None:
         slopes = slopes | wide_support.absorbed_columns(fit, tolerance(vectors))
     found = xp.concat([xp.any(null_effects(fit, intercept, vectors) != 0, axis=1), slopes])
     return found if excluded is None else found | excluded
 
 
+@remembered
 def excluded_parameters(fit: Inference) -> Array | None:
     """(1 + p,): those that the constraints hold at 0. It is None without constraints."""
     library, penalty = fit.library, fit.model.penalty
@@ -156,6 +161,7 @@ def _touches(phi: Array, probes: Array) -> Array:
     return xp.any(xp.abs(phi @ probes.T) > size[:, None], axis=1)
 
 
+@remembered
 def parameters_on_one_cluster(fit: Inference) -> Array | None:
     """(1 + p,): `rests_on_one_cluster` for the parameters."""
     intercept = rests_on_one_cluster(fit, fit.intercept_coordinates())

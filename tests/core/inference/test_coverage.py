@@ -49,6 +49,11 @@ def test_wide_designs_cover_their_nonzero_coefficients_and_their_treatment(name)
     assert rates(name).rejected.mean() <= 0.07
 
 
+@pytest.mark.parametrize("name", [name for name in WIDE if "strongly" in name])
+def test_means_are_covered_beside_a_confounded_treatment(name):
+    assert rates(name).means.mean() >= 0.93 - NOISE
+
+
 def test_wide_tests_have_power():
     assert rates("Wide, 5 nonzero").power.mean() > 0.75
 

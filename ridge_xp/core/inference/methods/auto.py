@@ -61,7 +61,7 @@ class Auto(Method):
                 else estimate
             )
 
-        return self._choose(fit, wide, POSTERIOR, make)
+        return self._choose(fit, wide, _for_wide_data(fit), make)
 
     points = _points
 

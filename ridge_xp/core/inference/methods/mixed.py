@@ -70,8 +70,7 @@ class Mixed(Method):
         estimate = Estimate(fit.parameters(coef) * gain, safe_sqrt(noise * unit), df)
         estimate = self._adjust(fit, estimate)
         estimate = estimate._replace(centre=fit.prior_parameters() + estimate.centre)
-        estimate = estimate.without_rounding_noise(unit, fit.moments(), fit.dtype)
-        return estimate.without(xp.concat([~first, fit.moments().norms == 0]))
+        return estimate.without_rounding_noise(unit, fit.moments(), fit.dtype)
 
     def _adjust(self, fit: Inference, estimate: Estimate) -> Estimate:
         return estimate
@@ -150,6 +149,31 @@ class Adjusted(Mixed):
 
     name = "adjusted"
     note = f"{Mixed.note} Unpenalised columns are adjusted for confounding."
+
+    def _points(self, fit: Inference, rows: Rows, dtype: DType, observation: bool) -> Estimate:
+        """The posterior, with the part of its noise that confounding explains given to the mean.
+
+        An observation's error is the sum of both, so its interval stays as it is.
+        """
+        estimate = super()._points(fit, rows, dtype, observation)
+        if observation or fit.model.penalty.free is None:
+            return estimate
+        misfit = fit.library.cast(fit.remember("misfit", self._misfit), dtype)
+        return estimate._replace(scale=safe_sqrt(estimate.scale**2 + misfit))
+
+    def _misfit(self, fit: Inference) -> Array:
+        """(1, k): how much of the noise variance of a typical row may be an error in its mean.
+
+        Moving a coefficient by z posterior standard deviations adds `σ² z² / m` to that variance.
+        The move is to the adjusted estimate, and all moves together account for at most σ².
+        """
+        xp, moments = fit.library.xp, fit.moments()
+        own, posterior = self.parameters(fit), POSTERIOR.parameters(fit)
+        squares = ((own.centre - posterior.centre) / safe_divisor(posterior.scale))[1:, ...] ** 2
+        counted = fit.unpenalised()[:, None, None] & xp.isfinite(squares)
+        share = xp.sum(xp.where(counted, squares, 0.0), axis=0) / posterior.df
+        noise = POSTERIOR.distribution(fit).covariance.noise
+        return xp.clip(share, None, 1.0) * noise * fit.library.promote(moments.n) / moments.weight
 
     def _adjust(self, fit: Inference, estimate: Estimate) -> Estimate:
         library, numbers = fit.library, fit.model.penalty.free
