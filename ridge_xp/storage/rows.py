@@ -10,7 +10,7 @@ import numpy as np
 
 from .._backend import NUMPY, Array, Sparse, first_leaf, tree_map
 from ..core.fitting.groups import Members, joined
-from ..core.fitting.model import Model
+from ..core.fitting.model import Model, constrained
 from ..core.moments.merging import merge_all
 from ..core.moments.reduction import compact
 from ..core.passes import limits
@@ -130,6 +130,8 @@ def _model(members: Members, model: Model) -> Model:
     if _is_too_large(moments):
         moments = _for_prediction(moments)
     else:
+        if isinstance(moments.gram_factor, Sparse):  # Only dense moments are known to be of X P.
+            moments = constrained(moments, model.penalty)
         moments, U = rotated(compact(moments))
     groups = tuple(
         _in_basis(group, moments.targets(np.array(own)), U)
