@@ -256,6 +256,11 @@ def moments(
         sample_weight=sample_weight, missing=missing, backend=backend, progress=progress
     )
     with fitting_call(X, y, options, None) as data:
+        if not isinstance(data, Data) and "error_cov" in data.keys:
+            raise ValueError(
+                "the batches have an error_cov, which needs a second pass over the rows that "
+                "moments cannot give; pass the batches to fit, or leave error_cov out"
+            )
         return _delivered(Moments._of(accumulator_of(data)), data)
 
 
