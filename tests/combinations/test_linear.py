@@ -38,6 +38,7 @@ REFUSED = [
     ("cv='loo' is a formula", ["bounds"], ["groups"], STREAMS),
     ("alpha is chosen by folds", ["bounds"], ONE_PASS),
     ("bands cannot be chosen", ["bands"], ["bounds", "prior_mean"]),
+    ("would read the batches again", ["bands"], ["per target"], ROBUST, STREAMS),
     ("keep_predictions is True, but", ["keep_predictions"], [*STREAMS, "gcv", "reml"]),
     ("scaled moments", ["scaled moments"], CRITERIA),
 ]
@@ -221,6 +222,7 @@ def test_on_jax(test, cases, data):
     "chosen",
     [
         {"sparse", "excluded", "wide", "file", "classic", "auto"},
+        {"absorb", "bounds", "HC3", "targets", "file", "auto"},
         {"moments", "error_cov", "auto"},
         {"constant", "standardize", "wide", "classic", "posterior"},
     ],
