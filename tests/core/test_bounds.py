@@ -350,3 +350,17 @@ def test_jit_and_gradients_in_jax():
         assert not fits.ok
         with pytest.raises(TypeError, match="pass constant bounds"):
             jax.jit(lambda low: rx.fit(X, Y, bounds=(low, None)))(0.0)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("shape", "alpha"), [((60, 12), 0.0), ((10, 24), 0.05)])
+def test_correlated_columns_under_jit_in_float32(shape, alpha):
+    jax = pytest.importorskip("jax")
+    traced = jax.jit(lambda X, y: rx.fit(X, y, alpha, bounds=(0, None)).coefficients)
+    for seed in range(30):
+        rng, (n, p) = np.random.default_rng(seed), shape
+        X = rng.normal(size=(n, 1)) + 0.05 * rng.normal(size=shape) + 3
+        y = X @ rng.normal(size=p).clip(-(seed % 2), 9) + X[:, 0] * p
+        X, y = X.astype(np.float32), (y + seed % 3 * 0.05 * rng.normal(size=n)).astype(np.float32)
+        expected = rx.fit(X.astype(float), y.astype(float), alpha, bounds=(0, None)).coefficients
+        assert np.linalg.norm(traced(X, y) - expected) <= 1e-4 * np.linalg.norm(expected)

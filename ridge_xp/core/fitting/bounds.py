@@ -42,7 +42,8 @@ def solve_bounded(
     coef, solved = None, np.zeros((a, k), bool)
     if traced or (solver != "svd" and p <= max(2 * m, FEW_COLUMNS)):
         require_room(p, moments)
-        coef, flags = pivoting.solve(moments, penalty, alpha, 100 + 20 * p if traced else FEW_STEPS)
+        steps = 100 + 20 * p if traced else FEW_STEPS
+        coef, flags = pivoting.solve(moments, penalty, alpha, steps, refine=traced)
         if traced:
             return xp.where(flags[..., None], coef, xp.nan), xp.any(flags), "cholesky"
         if (solved := library.to_host(flags)).all():

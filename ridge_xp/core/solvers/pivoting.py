@@ -4,6 +4,9 @@ Each step holds some coefficients at a bound and solves for the others. It then 
 coefficient that has crossed a bound, and frees every held one whose gradient points inward. Where
 that stops making progress it changes only the last of them, which cannot cycle (Júdice and Pires's
 method). Many fits are solved at once, and no shape depends on a value.
+
+Under tracing no other method can take over. There each solve is refined against the Gram factor
+(the corrected semi-normal equations), which keeps the promise for far worse conditioning.
 """
 
 from typing import NamedTuple
@@ -16,6 +19,20 @@ from ..structures.penalty import Bounds, Penalty
 
 PATIENCE = 3
 """How many block steps may fail to lower the count of violations."""
+REFINEMENTS = 5
+CONTRACTION = 0.25
+"""What a refinement may at worst leave of the error, which limits the conditioning."""
+
+
+class _LeastSquares(NamedTuple):
+    """`‖z − Rb‖² + (b − b⁰)' diag(ridge) (b − b⁰)` for a tile of fits."""
+
+    factor: Array
+    """R, (m, p)"""
+    rhs: Array
+    """z, (k, m)"""
+    ridge: Array
+    mean: Array
 
 
 class _Systems(NamedTuple):
@@ -42,13 +59,13 @@ class _State(NamedTuple):
 
 
 def solve(
-    moments: FactoredMoments, penalty: Penalty, alpha: Array, steps: int
+    moments: FactoredMoments, penalty: Penalty, alpha: Array, steps: int, refine: bool
 ) -> tuple[Array, Array]:
     """(a, k, p) coefficients, and (a, k) flags for those that `steps` solved accurately."""
     library, p, k = library_of(moments), moments.n_features, moments.n_targets
     xp, factor, xty = library.xp, load(moments.gram_factor), moments.xty.T
     gram = factor.T @ factor
-    conditioning = _conditioning(*library.stop_gradient((gram, penalty, xp.min(alpha))))
+    conditioning = _conditioning(*library.stop_gradient((gram, penalty, xp.min(alpha))), refine)
     sides, bounds = dict[int, Array](), penalty.bounds
     assert bounds is not None
 
@@ -57,10 +74,17 @@ def solve(
         systems = _systems(gram, xty[targets, :], own, alpha, *conditioning)
         # The solution at the last alpha is a good guess at the next.
         start = sides.get(targets.start, library.zeros(p))
-        end = _pivot(library.stop_gradient(systems), bounds, start, steps)
+        squares = None
+        if refine:
+            mean = library.zeros(p) if own.mean is None else own.mean
+            squares = _LeastSquares(
+                factor, moments.rhs.T[targets, :], _ridge(gram, own, alpha), mean
+            )
+        end = _pivot(*library.stop_gradient((systems, squares)), bounds, start, steps)
         sides[targets.start], coef = end.side[-1, ...], end.coef
         if library.is_differentiated(systems):
-            coef = _held_at(systems, bounds, end.side)
+            live = _held_at(systems, bounds, end.side)
+            coef = coef + (live - library.stop_gradient(live))
         coef = xp.reshape(penalty.constrain(xp.reshape(coef, (-1, p))), coef.shape)
         return coef, (end.violations == 0) & systems.trusted
 
@@ -77,7 +101,7 @@ def _ridge(gram: Array, penalty: Penalty, alpha: Array) -> Array:
 
 
 @compiled
-def _conditioning(gram: Array, penalty: Penalty, alpha: Array) -> tuple[Array, Array]:
+def _conditioning(gram: Array, penalty: Penalty, alpha: Array, refine: bool) -> tuple[Array, Array]:
     """The least eigenvalue that can be trusted, and whether the system at one alpha exceeds it.
 
     A larger alpha is then safe too, and so is any subset of the columns.
@@ -86,6 +110,8 @@ def _conditioning(gram: Array, penalty: Penalty, alpha: Array) -> tuple[Array, A
     system = library.add_diagonal(gram, _ridge(gram, penalty, alpha))
     system = accuracy.equilibrate(system, library.xp.sqrt(library.xp.linalg.diagonal(system)))[0]
     least = accuracy.least_trusted_eigenvalue(system, system.dtype)
+    if refine:
+        least = least * accuracy.promised_error(library.eps(system.dtype)) / CONTRACTION
     return least, accuracy.eigenvalues_exceed(system, least)
 
 
@@ -108,27 +134,65 @@ def _times(matrix: Array, vectors: Array) -> Array:
     return (matrix @ vectors[..., None])[..., 0]
 
 
+def _free_part(matrix: Array, free: Array) -> Array:
+    """With the identity in the rows and columns of the held coefficients."""
+    library = library_of(matrix)
+    pairs = free[..., None] & free[..., None, :]
+    return library.xp.where(pairs, matrix, library.eye(free.shape[-1]))
+
+
 @compiled
 def _held_at(systems: _Systems, bounds: Bounds, side: Array) -> Array:
     """(a, k, p): the minimum over the free coefficients."""
-    library, (matrix, rhs, scale, _) = library_of(side), systems
-    xp, free, held = library.xp, side == 0, bounds.at(side)
-    pairs = free[..., None] & free[..., None, :]
+    matrix, rhs, scale, _ = systems
+    xp, free, held = library_of(side).xp, side == 0, bounds.at(side)
     rhs = xp.where(free, rhs - _times(matrix, held * scale), 0.0)
-    found = xp.linalg.solve(xp.where(pairs, matrix, library.eye(side.shape[-1])), rhs[..., None])
+    found = xp.linalg.solve(_free_part(matrix, free), rhs[..., None])
     return xp.where(free, found[..., 0] / scale, held)
 
 
+def _refined(
+    systems: _Systems, squares: _LeastSquares, bounds: Bounds, side: Array
+) -> tuple[Array, Array, Array]:
+    """As `_held_at`, with the scaled gradient there and the size of the terms that it is made of.
+
+    An error in the residual reaches a held column's gradient only through the part of that column
+    which the free ones do not span.
+    """
+    matrix, scale = systems.matrix, systems.scale
+    xp, free, coef = library_of(side).xp, side == 0, bounds.at(side)
+    inverse = xp.linalg.inv(_free_part(matrix, free)).mT * (free[..., None] & free[..., None, :])
+    for _ in range(1 + REFINEMENTS):
+        residual = squares.rhs - coef @ squares.factor.T
+        shrinkage = squares.ridge * (coef - squares.mean) / scale
+        gradient = shrinkage - residual @ squares.factor / scale
+        step = _times(inverse, gradient)
+        coef = coef - step / scale
+    unspanned = xp.sqrt(xp.abs(1 - xp.sum(matrix @ inverse * matrix, axis=-1)))
+    left, whole, fitted = (
+        xp.linalg.vector_norm(x, axis=-1, keepdims=True)
+        for x in (residual, squares.rhs, coef * scale)
+    )
+    size = left + xp.abs(shrinkage) + unspanned * (whole + fitted)
+    return coef, gradient - _times(matrix, step), size
+
+
 @compiled
-def _pivot(systems: _Systems, bounds: Bounds, start: Array, steps: int) -> _State:
+def _pivot(
+    systems: _Systems, squares: _LeastSquares | None, bounds: Bounds, start: Array, steps: int
+) -> _State:
     library, (matrix, rhs, scale, trusted) = library_of(start), systems
     xp, p, sizes = library.xp, rhs.shape[-1], library.xp.abs(matrix)
-    numbers = library.promote(library.arange(p)) + 1
+    numbers, eps = library.promote(library.arange(p)) + 1, library.eps(rhs.dtype)
 
     def step(state: _State) -> _State:
-        coef = _held_at(systems, bounds, state.side)
-        gradient = _times(matrix, coef * scale) - rhs
-        noise = 16 * library.eps(rhs.dtype) * (_times(sizes, xp.abs(coef * scale)) + xp.abs(rhs))
+        if squares is None:
+            coef = _held_at(systems, bounds, state.side)
+            gradient = _times(matrix, coef * scale) - rhs
+            noise = 16 * eps * (_times(sizes, xp.abs(coef * scale)) + xp.abs(rhs))
+        else:
+            coef, gradient, size = _refined(systems, squares, bounds, state.side)
+            noise = 4 * eps * size
         inward = (state.side * gradient > noise) & (bounds.low < bounds.high)
         change = xp.where(inward, -state.side, bounds.crossed(coef))
         violations = xp.sum(xp.abs(change), axis=-1)
