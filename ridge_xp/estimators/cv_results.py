@@ -60,7 +60,8 @@ def cv_results(X: object, y: object, keywords: dict[str, Any], alphas: Array) ->
             weight = 1 if own.weight is None else on_host(own.weight)[:, None, None]
             values = weight * (on_host(own.response)[..., None] - values) ** 2
         values = values if data.header.has_targets else values[:, 0, :]
-        return np.asarray(values, np.float32 if data.header.single_precision else float)
+        values = values.astype(np.float32) if data.header.single_precision else values
+        return values
 
 
 def _held_out(problem: Problem, grid: Array) -> HostArray:
