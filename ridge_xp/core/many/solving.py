@@ -85,8 +85,9 @@ def cholesky(matrix: Array, shift: Array, sizes: Array) -> tuple[Array, Array]:
     """`[R, R⁻ᵀB]` for each `[A, B]`, where `R'R = A + diag(shift)`, and whether it is accurate.
 
     As for one fit, it is if no eigenvalue is too small once rows and columns are scaled by
-    `√(sizes + shift)`. The eigenvalues of a matrix with a unit diagonal exceed its determinant over
-    e, which usually settles it. Otherwise one more factorisation does.
+    `√(sizes + shift)`. Two bounds usually settle that: the least eigenvalue is at most the least
+    pivot, and with a unit diagonal it exceeds the determinant over e. Otherwise a shifted
+    factorisation does, first at the strictest limit that any matrix could have.
     """
     library, p = library_of(matrix), shift.shape[1]
     xp, dtype = library.xp, matrix.dtype
@@ -113,10 +114,13 @@ def cholesky(matrix: Array, shift: Array, sizes: Array) -> tuple[Array, Array]:
         matrix = xp.where(smooth[:, None, None], matrix, zeros[:, None, None])
         return library.stack_cholesky(matrix, xp.where(smooth[:, None], shift, 1.0)), accurate()
     factor, entries = library.stack_cholesky(matrix, shift), diagonal(matrix) + shift
-    bound = xp.prod(diagonal(factor) ** 2 / entries, axis=1) * xp.min(entries / sizes, axis=1)
-    least = smallest_trusted(matrix, dtype) * p**0.5
-    trusted = (bound > np.e * least) & xp.all(diagonal(factor) > 0, axis=1)
-    return factor, trusted if library.shortcut(xp.all(trusted)) else accurate()
+    pivots, least = diagonal(factor) * xp.abs(diagonal(factor)), smallest_trusted(matrix, dtype)
+    possible, strictest = xp.all(pivots > least * sizes, axis=1), least * p**0.5
+    bound = xp.prod(pivots / entries, axis=1) * xp.min(entries / sizes, axis=1)
+    certain = bound > np.e * strictest
+    if library.shortcut(xp.all(certain | ~possible)) is False:
+        certain = exceeds(strictest)
+    return factor, possible if library.shortcut(xp.all(certain | ~possible)) else accurate()
 
 
 def by_cholesky(scatter: Scatter, settings: Settings, flags: Flags) -> tuple[Solution, Array]:
