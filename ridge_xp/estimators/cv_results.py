@@ -60,12 +60,12 @@ def cv_results(X: object, y: object, keywords: dict[str, Any], alphas: Array) ->
             weight = 1 if own.weight is None else on_host(own.weight)[:, None, None]
             values = weight * (on_host(own.response)[..., None] - values) ** 2
         values = values if data.header.has_targets else values[:, 0, :]
-        values = values.astype(np.float32) if data.header.single_precision else values
-        return values
+        return values.astype(np.float32) if data.header.single_precision else values
 
 
 def _held_out(problem: Problem, grid: Array) -> HostArray:
     """(rows, targets, alphas): the leave-one-out predictions."""
     factorization = problem.prepare(problem.reduce(problem.rows.library.max_float)).factorize()
     criterion = for_effects(LeaveOneOut(Scoring("mse")), problem)
-    return on_host(criterion.predictions(problem, factorization, grid)).swapaxes(1, 2)
+    predicted = criterion.predictions(problem, factorization, grid)
+    return problem.rows.library.to_host(predicted).swapaxes(1, 2)
