@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.dates import date2num
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
@@ -117,7 +118,8 @@ def named_lines(
         line.set_label(name)
     rest = np.delete(np.arange(len(names)), named)
     if len(rest):
-        segments = [np.column_stack([ax.convert_xunits(x[:, j]), values[:, j]]) for j in rest]
+        along = date2num(x) if x.dtype.kind == "M" else x  # type: ignore[no-untyped-call]
+        segments = [np.column_stack([along[:, j], values[:, j]]) for j in rest]
         ax.add_collection(LineCollection(segments, colors=GREY, linewidths=0.5, zorder=1))
         ax.autoscale_view()
         lines += ax.plot([], [], color=GREY, label=f"{len(rest):,} more")
