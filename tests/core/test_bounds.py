@@ -364,3 +364,16 @@ def test_correlated_columns_under_jit_in_float32(shape, alpha):
         X, y = X.astype(np.float32), (y + seed % 3 * 0.05 * rng.normal(size=n)).astype(np.float32)
         expected = rx.fit(X.astype(float), y.astype(float), alpha, bounds=(0, None)).coefficients
         assert np.linalg.norm(traced(X, y) - expected) <= 1e-4 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("spread", [1e-5, 1e-7])
+@pytest.mark.parametrize(("seed", "shape"), [(17, (60, 12)), (2, (10, 24)), (22, (10, 24))])
+def test_nearly_equal_columns_are_told_apart(seed, shape, spread):
+    rng, (n, p) = np.random.default_rng(seed), shape
+    X = rng.normal(size=(n, 1)) + spread * rng.normal(size=shape) + 3
+    slopes = rng.normal(size=p).clip(0) if seed % 2 else rng.normal(size=p) + 0.5
+    y = X @ slopes + [0, 1e-3, 1][seed % 3] * spread * rng.normal(size=n)
+    alpha = spread**2 * (n < p)
+    A, rhs = np.r_[X - X.mean(0), alpha**0.5 * np.eye(p)], np.r_[y - y.mean(), np.zeros(p)]
+    found = rx.fit(X, y, alpha, bounds=(0, None)).coefficients
+    np.testing.assert_allclose(found, nnls(A / spread, rhs / spread)[0], atol=1e-6)

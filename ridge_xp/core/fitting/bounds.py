@@ -23,7 +23,7 @@ FEW_COLUMNS = 256
 """Up to here, even wide data is solved faster by p×p systems than by decompositions."""
 FEW_STEPS = 30
 """Pivoting that takes longer is left to the active-set method, where values can be read."""
-MOST_STALLS = 4
+MOST_STALLS = 6
 """Rounds in which the objective does not fall, after which what is left is rounding error."""
 
 
@@ -114,11 +114,11 @@ class _Fit(NamedTuple):
         gap = coef if self.penalty.mean is None else coef - self.penalty.mean[0, :]
         return gap, gap if self.penalty.factor is None else self.penalty.factor * gap
 
-    def inward(self, point: _Point) -> Array:
-        """(p,): the held coefficients that may gain from being free.
+    def inward(self, point: _Point) -> tuple[Array, Array]:
+        """(p,) each: the held coefficients that would lower the objective, and the penalty alone.
 
         The gradient is `α h − R'e`, with e the least-squares residual of the free columns. Where
-        `R'e` is rounding error, h decides, which at α = 0 leads to the solution of least penalty.
+        `R'e` may be rounding error, h also counts, which at α = 0 leads to the least penalty.
         """
         library, (moments, penalty, spectrum) = library_of(self), point.factorization
         xp, R, U, alpha = library.xp, self.moments.gram_factor, spectrum.left, self.alpha[0, 0]
@@ -132,9 +132,8 @@ class _Fit(NamedTuple):
         shrinkage = point.side * (self.deviation(point.coef)[1] - ((dual @ U.T) @ R)[0, :])
         noise = library.eps(rhs.dtype) * self.moments.norms * xp.linalg.vector_norm(rhs)
         spanned = (xp.abs(fit) <= 1e5 * noise) & (shrinkage > 0)
-        movable = self.bounds.low < self.bounds.high
-        mask: Array = ((fit + alpha * shrinkage > 1e-3 * noise) | spanned) & movable
-        return mask
+        descending, movable = fit + alpha * shrinkage > 0, self.bounds.low < self.bounds.high
+        return descending & movable, spanned & movable
 
     def merit(self, point: _Point) -> tuple[float, float]:
         """The part of the objective that depends on b, and `(b − b⁰)'F(b − b⁰)`."""
@@ -147,19 +146,23 @@ class _Fit(NamedTuple):
 def _by_active_set(live: _Fit, guess: Array | None) -> Array:
     """(p,): Lawson and Hanson's method, which here frees and holds many coefficients at a time.
 
-    A round frees all that point inward. It tries the quick way back within the bounds, and the
-    cautious way if that does not lower the objective.
+    A round frees all that may gain. It tries the quick way back within the bounds, and the cautious
+    way if that does not lower the objective. Cautious rounds free each kind of `inward` in turn,
+    since one coefficient is then sure to stay free.
     """
     library = library_of(live)
     xp, fit = library.xp, library.stop_gradient(live)
     side = xp.zeros_like(fit.moments.norms) if guess is None else fit.bounds.reached(guess)
-    point, stalls = fit.feasible(side), 0
+    point, stalls, idle = fit.feasible(side), 0, 0
     (lowest, smallest), eps = fit.merit(point), library.eps(side.dtype)
     squares = float(xp.sum(fit.moments.rhs**2))
-    while stalls <= MOST_STALLS and xp.any(inward := fit.inward(point)):
-        trial = fit.feasible(xp.where(inward, 0.0, point.side), point.coef if stalls else None)
-        if stalls and xp.all(trial.side == point.side):
+    while stalls <= MOST_STALLS and idle < 2:
+        descending, spanned = fit.inward(point)
+        if not xp.any(descending | spanned):
             break
+        freed = descending | spanned if stalls == 0 else descending if stalls % 2 else spanned
+        trial = fit.feasible(xp.where(freed, 0.0, point.side), point.coef if stalls else None)
+        idle = idle + 1 if stalls and xp.all(trial.side == point.side) else 0
         objective, size = fit.merit(trial)
         noise = 64 * eps * ((lowest * squares) ** 0.5 + lowest + 64 * eps * squares)
         if objective < lowest - noise or (objective <= lowest + noise and size < smallest):
