@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from dense import Dense
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -377,3 +378,20 @@ def test_nearly_equal_columns_are_told_apart(seed, shape, spread):
     A, rhs = np.r_[X - X.mean(0), alpha**0.5 * np.eye(p)], np.r_[y - y.mean(), np.zeros(p)]
     found = rx.fit(X, y, alpha, bounds=(0, None)).coefficients
     np.testing.assert_allclose(found, nnls(A / spread, rhs / spread)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [417, 1274, *range(10)])
+def test_alpha_zero_gives_the_minimum_of_least_penalty_among_ties(seed):
+    rng = np.random.default_rng(seed)
+    n, p = rng.integers(2, 9), rng.integers(3, 6)
+    X = 1.0 * rng.integers(-2, 3, (n, p))
+    X[:, rng.integers(p)] = X[:, 0] - X[:, -1]
+    X[:, rng.integers(p)] = X[:, 0]
+    y = X @ rng.integers(-1, 3, p) + seed % 2 * rng.normal(size=n)
+    factor, mean = rng.choice([1.0, 1, 5], p), 1.0 * rng.integers(-1, 2, p)
+    low = rng.choice([-1, 0, 0, 0.5], p)
+    high = np.maximum(low + 0.5, rng.choice([1, np.inf, np.inf], p))
+    bounds = dict(enumerate(zip(low, high, strict=True)))
+    expected = Dense(X, y, np.ones(n), np.ones((n, 1)), factor, mean, bounds).fit(0).coef
+    found = rx.fit(X, y, 0, bounds=(low, high), penalty_factor=factor, prior_mean=mean)
+    np.testing.assert_allclose(found.coefficients, expected, atol=1e-8)

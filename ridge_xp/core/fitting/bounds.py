@@ -96,12 +96,17 @@ class _Fit(NamedTuple):
         From a `start` within the bounds, it holds only the first that a straight line would meet,
         so the objective cannot rise. Without one it holds all that cross, which is far quicker.
         """
-        xp = library_of(side).xp
+        library = library_of(side)
+        xp = library.xp
+        noise = 16 * library.eps(side.dtype) * xp.linalg.vector_norm(self.moments.rhs)
         while True:
             point = self.held_at(side)
-            crossed = self.bounds.crossed(point.coef)
-            if not xp.any(crossed != 0):
-                return point
+            within = self.bounds.clip(point.coef)
+            # One that crosses by a rounding error stays free, or a tie could never be left.
+            clearly = xp.abs(point.coef - within) * self.moments.norms > noise
+            crossed = xp.where(clearly, self.bounds.crossed(point.coef), 0.0)
+            if not xp.any(clearly):
+                return point._replace(coef=within)
             if start is not None:
                 step = point.coef - start
                 room = xp.where(crossed != 0, (self.bounds.at(crossed) - start) / step, xp.inf)
@@ -169,4 +174,6 @@ def _by_active_set(live: _Fit, guess: Array | None) -> Array:
             point, lowest, smallest, stalls = trial, min(objective, lowest), size, 0
         else:
             point, stalls = trial if stalls else point, stalls + 1
-    return (live.held_at(point.side) if library.is_differentiated(live) else point).coef
+    if not library.is_differentiated(live):
+        return point.coef
+    return live.held_at(live.bounds.reached(point.coef)).coef
