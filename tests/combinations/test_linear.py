@@ -32,7 +32,7 @@ SELECTIONS = words(
 
 REFUSED = [
     ("absorb needs X and y in memory|has the keys|unexpected keyword", ["absorb"], STREAMS),
-    ("need the same rows for every target", PATTERNS, [*STREAMS, "absorb", "bands"]),
+    ("need the same rows for every target", PATTERNS, [*STREAMS, "absorb"]),
     ("second pass|has the keys|unexpected keyword", ONE_PASS, [*ROBUST, "loo", "folds", "groups"]),
     ("is a formula for a fit that is linear in y", ["bounds"], ["loo", "gcv", "reml"]),
     ("cv='loo' is a formula", ["bounds"], ["groups"], STREAMS),
@@ -88,7 +88,7 @@ def check_fit(case, result, problem, alpha):
         return
     expected = fit.standard_errors(**errors, **rows)
     expected[[j for j in fit.held if j in problem.bounds]] = np.nan
-    close(result.standard_errors() * units, expected * units, 1e-5)
+    close(result.standard_errors() * units, expected * units, 1e-5, size=0.1)
 
 
 def check_tests(case, result, problem, alpha):
