@@ -1,7 +1,7 @@
 """What all results share: immutability, pickling, and passing through JAX transformations."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar
 
 from .._backend import (
@@ -51,7 +51,7 @@ class Record:
     def _unflatten(cls, layout: Any, children: Any) -> Self:
         return cls(children[0], layout)
 
-    @property
+    @cached_property
     def _library(self) -> Library:
         return library_of(self._state)
 
