@@ -122,7 +122,7 @@ def _triangulate(matrix: Array, norms: Array, rounding: Array, scale: Array) -> 
 
     def dependent(qr: _QR) -> Array:
         """Which of the leading columns give no pivot. Their rows of R would spoil the grading."""
-        return (xp.linalg.diagonal(qr.upper) == 0) & in_rank & graded
+        return xp.logical_and(xp.linalg.diagonal(qr.upper) == 0, in_rank & graded)
 
     def with_dependent_last(qr: _QR) -> _QR:
         rest = xp.zeros_like(sizes[..., in_rank.shape[-1] :])
