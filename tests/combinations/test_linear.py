@@ -38,6 +38,7 @@ REFUSED = [
     ("cv='loo' is a formula", ["bounds"], ["groups"], STREAMS),
     ("alpha is chosen by folds", ["bounds"], ONE_PASS),
     ("bands cannot be chosen", ["bands"], ["bounds", "prior_mean"]),
+    ("rests on too few clusters", ["CR1"]),
     ("would read the batches again", ["bands"], ["per target"], ROBUST, STREAMS),
     ("keep_predictions is True, but", ["keep_predictions"], [*STREAMS, "gcv", "reml"]),
     ("scaled moments", ["scaled moments"], CRITERIA),
@@ -68,11 +69,15 @@ def run(case, function, estimator, rows=(), **own):
 def check_fit(case, result, problem, alpha):
     """One target's result, on the host."""
     fit, (X, y, w) = problem.fit(alpha), problem[:3]
-    used, units = w > 0, X.std(axis=0) + 1
+    used, units = w > 0, (X.std(axis=0) + 1).astype(result.coefficients.dtype)
     close(result.coefficients * units, fit.coef * units)
     labels = {"absorb": case.rows["absorb"][used]} if case.has("absorb") else {}
     close(result.predict(X[used], **labels), fit.fitted[used])
     assert result.n_samples == fit.n
+    parts = result.contributions(X, by=np.arange(X.shape[1])).astype(result.coefficients.dtype)
+    close(parts, X * fit.coef, size=1)
+    if not case.has(*STREAMS, "path"):
+        close(result.residuals[used], (y - fit.fitted)[used], size=np.abs(y).max())
     if case.has("constant y") and np.ptp(y) == 0:
         return
     total = w @ (y - np.average(y, weights=w)) ** 2
@@ -95,8 +100,9 @@ def check_tests(case, result, problem, alpha):
     """They are those of a plain fit to the rows and columns that count, less the prior mean."""
     (X, y, w, D, factor, prior, bounds, *_), method = problem.scaled(), case.one(METHODS)
     (errors, rows), kept = errors_of(case), np.isfinite(factor)
-    if np.ptp(y) == 0 or problem.decay is not None or (case.has("absorb") and case.has("cluster")):
-        return
+    clustered = case.has("cluster") or {"CR1", "wide"} <= case.words
+    if np.ptp(y) == 0 or problem.decay is not None or (case.has("absorb") and clustered):
+        return  # No plain fit has the same tests.
     dummies = np.delete(D, [0, 3][: 1 + (D.shape[1] > 3)], 1) if case.has("absorb") else D[:, :0]
     plain = rx.fit(
         np.c_[X[:, kept], dummies],
@@ -126,6 +132,16 @@ def check_tests(case, result, problem, alpha):
             1,
         )
     assert "x0" in str(result.summary(method=method))
+    if method not in ("posterior", "textbook"):
+        own, plains = (np.eye(x.n_features)[:3] for x in (result, plain))
+        expected = plain.wald_test(plains, method=method).p_value
+        close(result.wald_test(own, prior[:3], method=method).p_value, expected, 1e-4, 1)
+    if not case.has("absorb", "bounds"):
+        new = X[:4] + X[4:8] - X[8:12]
+        for kind in ("mean", "observation"):
+            ends = plain.predict_interval(new[:, kept], kind=kind, method=method)
+            found = result.predict_interval(new, kind=kind, method=method)
+            close(found, ends + (new @ prior)[:, None], 1e-4)
 
 
 def check(case, result, alphas):

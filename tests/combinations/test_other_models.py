@@ -192,7 +192,8 @@ def test_many_fits(draw):
         for (i, decay), j in ((x, j) for x in problems_of(case, by) for j in case.targets):
             problem = case.dense(j)
             problem = problem._replace(w=problem.w * decay, decay=decay)
-            fit, units = problem.fit(alpha[j]), problem.X.std(axis=0) + 1
+            fit = problem.fit(alpha[j])
+            units = (problem.X.std(axis=0) + 1).astype(found.coefficients.dtype)
             close(found.coefficients[i, j] * units, fit.coef * units)
             close(found.intercept[i, j], np.sum(fit.effects), size=np.abs(fit.coef @ units))
             if fit.df_residual > 1e-3 and np.ptp(problem.y) > 0:
