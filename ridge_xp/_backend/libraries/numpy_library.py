@@ -96,7 +96,8 @@ class NumPyLibrary(NumPyLike):
         return x.take(index, 0) if in_order else x[index]
 
     def passes_only(self, n: int, width: int) -> AbstractContextManager[Any]:
-        thin = width <= 256 and n * width >= 2**22
+        # The wider the rows, the more of them it takes to dwarf the factorisations.
+        thin = (width <= 256 or width <= min(512, n // 64)) and n * width >= 2**22
         return threads.reserved() if thin else nullcontext()
 
     def column_dots(self, a: Native, b: Native) -> Native:
