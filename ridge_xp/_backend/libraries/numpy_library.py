@@ -51,6 +51,7 @@ _NAMESPACE = Overlay(
 
 class NumPyLibrary(NumPyLike):
     tiled_from = 2
+    masks_cheaply = True
 
     def __init__(self) -> None:
         self.name, self.xp, self.device = "numpy", _NAMESPACE, "cpu"

@@ -29,6 +29,7 @@ class TorchLibrary(Library):
     def __init__(self, device: Any) -> None:
         self.name, self.xp, self.device = "torch", array_api_compat.torch, device
         self.on_gpu = device.type != "cpu"
+        self.masks_cheaply = not self.on_gpu
         self.max_float = torch.float64
         if device.type == "mps":
             # On Apple's GPUs PyTorch has no float64, no eigensolver and no SVD.

@@ -21,6 +21,8 @@ class Arrays:
     default_float: DType
     on_gpu = False
     mutable = True
+    masks_cheaply = False
+    """Whether arrays can be read and written through boolean masks, with no wait for a device."""
 
     def __init__(self, xp: Any, device: Any) -> None:
         import array_api_extra as xpx

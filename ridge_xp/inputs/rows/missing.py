@@ -21,7 +21,7 @@ from .data import Data, NoWeightError, has_weight, ignore_unused
 from .matrices import per_row, weights
 from .options import LABEL_OPTIONS
 from .training import training_data
-from .unused_rows import able_to_hold_nan
+from .unused_rows import able_to_hold_nan, row_totals
 
 Missing: TypeAlias = Literal["raise", "drop"]
 MOST_TRACED_TARGETS = 32
@@ -107,7 +107,14 @@ def _is_nan(block: Rows) -> Array:
 
 
 def _has_nan(block: Rows) -> Array:
-    return block.library.xp.any(_is_nan(block), axis=1)
+    xp = block.library.xp
+    if not block.library.masks_cheaply:
+        return xp.any(_is_nan(block), axis=1)
+    # Infinities of both signs also add up to NaN, so the rows that do are read again.
+    suspects = xp.isnan(row_totals(block.X))
+    found = xp.zeros_like(suspects)
+    found[suspects] = xp.any(xp.isnan(block.X[suspects]), axis=1)
+    return found
 
 
 def _rows_with_nan(X: Array) -> Array:

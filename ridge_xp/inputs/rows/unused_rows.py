@@ -118,10 +118,13 @@ def _unused_are_finite(values: Array, weight: Array) -> bool:
     return bool(library.xp.isfinite(sum_rows(_total, rows)))
 
 
+def row_totals(X: Array) -> Array:
+    """By a matrix product, which is the quickest way to read every value."""
+    return X @ (library_of(X).zeros(X.shape[1], dtype=X.dtype) + 1)
+
+
 def _total(block: Rows) -> Array:
-    library = library_of(block)
-    ones = library.zeros(block.n_features, dtype=block.X.dtype) + 1
-    return library.xp.sum(block.X @ ones)
+    return block.library.xp.sum(row_totals(block.X))
 
 
 def _read(values: Array, weight: Array, rows: slice | Indices) -> Array:
@@ -133,8 +136,16 @@ def _read(values: Array, weight: Array, rows: slice | Indices) -> Array:
         else:
             index = library.asarray(rows)
             values, weight = Rows(values).at(index).X, library.take_rows(weight, index)
-        clean = library.xp.all(weight > 0) or _unused_are_finite(values, weight)
-        return values if clean else zero_unused(values, weight)
+        if not library.masks_cheaply:
+            clean = library.xp.all(weight > 0) or _unused_are_finite(values, weight)
+            return values if clean else zero_unused(values, weight)
+        xp, unused = library.xp, weight == 0
+        own = values[unused]
+        if xp.all(finite := xp.isfinite(own)):
+            return values
+        values = xp.asarray(values, copy=True)
+        values[unused] = xp.where(finite, own, 0.0)
+        return values
 
 
 def _cleaned_sparse(values: Sparse, weight: Array) -> Sparse:
