@@ -3,12 +3,13 @@
 Each step holds some coefficients at a bound and solves for the others. It then holds every free
 coefficient that has crossed a bound, and frees every held one whose gradient points inward. Where
 that stops making progress it changes only the last of them, which cannot cycle (Júdice and Pires's
-method). Many fits are solved at once, and no shape depends on a value.
+method). Many fits are solved at once, and under tracing no shape depends on a value.
 
 Under tracing no other method can take over. There each solve is refined against the Gram factor
 (the corrected semi-normal equations), which keeps the promise for far worse conditioning.
 """
 
+import math
 from typing import NamedTuple
 
 from ..._backend import Array, compiled, library_of, load
@@ -22,6 +23,8 @@ PATIENCE = 3
 REFINEMENTS = 5
 CONTRACTION = 0.25
 """What a refinement may at worst leave of the error, which limits the conditioning."""
+WORTH_GATHERING = 2**13
+"""The entries in a tile's matrices from which it pays to pick out their free parts."""
 
 
 class _LeastSquares(NamedTuple):
@@ -90,6 +93,7 @@ def solve(
 
     # JAX compiles a copy of each call, so it gets few and large ones.
     elements = library.block_elements if library.mutable else library.tile_elements
+    elements *= 4 if library.masks_cheaply else 1  # About half of the coefficients are free.
     return map_tiles(one_tile, alpha, k, elements // p**2)
 
 
@@ -131,6 +135,8 @@ def _systems(
 
 
 def _times(matrix: Array, vectors: Array) -> Array:
+    if matrix.shape[1] == 1:
+        return vectors @ matrix[:, 0, ...].mT
     return (matrix @ vectors[..., None])[..., 0]
 
 
@@ -141,14 +147,35 @@ def _free_part(matrix: Array, free: Array) -> Array:
     return library.xp.where(pairs, matrix, library.eye(free.shape[-1]))
 
 
+def _solve_gathered(matrix: Array, rhs: Array, free: Array) -> Array:
+    """Solve for the free coefficients, in systems only as large as the most that any fit has."""
+    library, (a, m, p, _) = library_of(rhs), matrix.shape
+    xp, counts = library.xp, library.xp.count_nonzero(free, axis=-1)
+    if m == 1 and xp.all(free):
+        return xp.linalg.solve(matrix[:, 0, ...], rhs.mT).mT
+    some, size, found = counts > 0, int(xp.max(counts)), xp.zeros_like(rhs)
+    order = xp.argsort(xp.astype(~free[some], xp.int8), stable=True)[:, :size]
+    inside = library.arange(size) < counts[some][:, None]
+    numbers = xp.broadcast_to(xp.reshape(library.arange(a * m), (a, m)), some.shape)[some]
+    starts = (numbers[:, None] * p + order) * p
+    part = _free_part(xp.reshape(matrix, (-1,))[starts[:, :, None] + order[:, None, :]], inside)
+    rhs = xp.take_along_axis(rhs[some], order, axis=1)
+    found[free] = xp.linalg.solve(part, rhs[..., None])[..., 0][inside]
+    return found
+
+
 @compiled
-def _held_at(systems: _Systems, bounds: Bounds, side: Array) -> Array:
-    """(a, k, p): the minimum over the free coefficients."""
-    matrix, rhs, scale, _ = systems
-    xp, free, held = library_of(side).xp, side == 0, bounds.at(side)
+def _held_at(systems: _Systems, bounds: Bounds, side: Array, wanted: Array | None = None) -> Array:
+    """(a, k, p): the minimum over the free coefficients, at least for the (a, k) `wanted` fits."""
+    library, (matrix, rhs, scale, _) = library_of(side), systems
+    xp, free, held = library.xp, side == 0, bounds.at(side)
     rhs = xp.where(free, rhs - _times(matrix, held * scale), 0.0)
-    found = xp.linalg.solve(_free_part(matrix, free), rhs[..., None])
-    return xp.where(free, found[..., 0] / scale, held)
+    large = math.prod(side.shape) * side.shape[-1] >= WORTH_GATHERING
+    if wanted is not None and large and library.masks_cheaply:
+        found = _solve_gathered(matrix, rhs, free & wanted[..., None])
+    else:
+        found = xp.linalg.solve(_free_part(matrix, free), rhs[..., None])[..., 0]
+    return xp.where(free, found / scale, held)
 
 
 def _refined(
@@ -187,7 +214,9 @@ def _pivot(
 
     def step(state: _State) -> _State:
         if squares is None:
-            coef = _held_at(systems, bounds, state.side)
+            wanted = state.violations > 0
+            coef = _held_at(systems, bounds, state.side, wanted)
+            coef = xp.where(wanted[..., None], coef, state.coef)
             gradient = _times(matrix, coef * scale) - rhs
             noise = 16 * eps * (_times(sizes, xp.abs(coef * scale)) + xp.abs(rhs))
         else:
