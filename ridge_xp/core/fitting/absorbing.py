@@ -23,8 +23,10 @@ def absorbing(problem: Problem, dummies: Dummies) -> Problem:
     return with_leverages(problem) if covariance.uses_leverage else problem
 
 
-def with_effects(model: Model, within: Within) -> Model:
+def with_effects(model: Model, within: Within | None) -> Model:
     """The model of the transformed rows, as one of the rows as given. It has no intercept."""
+    if within is None:
+        return model
     library = within.rows.library
     centre = tree_map(lambda x: library.zeros(*x.shape), model.moments.centre)
     return model._replace(

@@ -66,7 +66,8 @@ def fit_model(problem: Problem, alpha: Array, single: bool) -> tuple[Model, Solv
             and (coef := _from_float32_kernel(problem, rows, prepared, alpha, single)) is not None
         ):
             return _complete(problem, prepared, alpha, coef, None), "cholesky"
-        return solve_prepared(problem, prepared, alpha, single)
+        model, solver = solve_prepared(problem, prepared, alpha, single)
+        return with_effects(model, problem.within), solver
 
     return with_enough_precision(work, problem, by_row)
 
@@ -153,7 +154,10 @@ def _by_iteration(
 def solve_prepared(
     problem: Problem, prepared: Prepared, alpha: Array, single: bool, kernel: Array | None = None
 ) -> tuple[Model, Solver]:
-    """As `fit_model`, from the moments, and from their `row_kernel` if the caller has it."""
+    """As `fit_model`, from the moments, and from their `row_kernel` if the caller has it.
+
+    With fixed effects the model is that of the transformed rows, for `with_effects` to finish.
+    """
     moments, penalty, gram, ok, spectrum = prepared
     coef = None
     solver: Solver = "svd"
@@ -248,8 +252,7 @@ def _complete(
     model = Model(
         alpha, coef, moments, penalty, spectrum, kernel, problem.sigma2, sandwich, residuals, ok
     )
-    model = with_faces(problem, model) if penalty.bounds and sandwich else model
-    return model if problem.within is None else with_effects(model, problem.within)
+    return with_faces(problem, model) if penalty.bounds and sandwich else model
 
 
 @compiled

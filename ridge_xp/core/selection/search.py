@@ -8,6 +8,7 @@ from ..._backend import Array, DType, compiled, library_of
 from ..autodiff.zeros import undefined_at_zero
 from ..factorization.likelihood import BandPenalties
 from ..factorization.training import require_residual_digits
+from ..fitting.absorbing import with_effects
 from ..fitting.model import Model, Problem, Solver
 from ..fitting.solving import solve_prepared, with_enough_precision
 from ..passes import limits
@@ -65,7 +66,7 @@ def search(
         if keep_predictions:
             predicted = criterion.predictions(problem, factorization, best)[:, 0, :]
             predicted = undefined_at_zero(predicted, rows and rows.weight, problem.penalty.factor)
-        return Search(tried, losses, model, predicted), solver
+        return Search(tried, losses, with_effects(model, problem.within), predicted), solver
 
     return with_enough_precision(work, problem, by_row)
 

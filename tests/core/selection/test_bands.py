@@ -290,6 +290,19 @@ def test_fixed_effects_are_unpenalised_dummies(cv):
         np.testing.assert_allclose(found.predictions, expected.predictions)
 
 
+@pytest.mark.parametrize("cov_type", ["HC2", "HC3"])
+@pytest.mark.parametrize("per_target", [False, True])
+def test_fixed_effects_with_a_row_of_high_leverage(cov_type, per_target):
+    (X, Y, bands), firm = sample(48, 9, SIZES), np.arange(48) % 6
+    X[3, 0] = 3e3
+    options = {"alphas": [0.1, 3, 99], "cv": "reml", "n_candidates": 4, "cov_type": cov_type}
+    options |= {"alpha_per_target": per_target}
+    found = rx.select(X, Y, bands=bands, absorb=firm, **options).best
+    dummies, factor = np.c_[X, np.eye(6)[firm][:, 1:]], 1 * (np.arange(14) < 9)
+    expected = rx.select(dummies, Y, bands=[*bands, *[0] * 5], penalty_factor=factor, **options)
+    np.testing.assert_allclose(found.p_values(), expected.best.p_values()[:, :9], rtol=1e-5)
+
+
 def test_a_classifier_takes_bands():
     X, Y, bands = sample(80, 12, [(1, 0, 0)])
     labels = np.where(Y[:, 0] > np.median(Y), "high", "low")

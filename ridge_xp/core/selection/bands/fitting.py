@@ -106,7 +106,7 @@ def _fit(
     banded: BandedMoments, scales: HostArray, alphas: HostArray, own: tuple[int, ...]
 ) -> tuple[Model, Solver]:
     """The model of the targets `own`, given one alpha for all targets or one for each."""
-    library, problem = banded.library, banded.problem._replace(keep_residuals=False, within=None)
+    library, problem = banded.library, banded.problem._replace(keep_residuals=False)
     prepared, numbers = banded.prepared, library.asarray(own)
     xp, whole, rows = library.xp, len(own) == banded.moments.n_targets, problem.rows.indexable
     alphas = alphas[[*own]] if len(alphas) > 1 else alphas
