@@ -56,10 +56,10 @@ class _Sizes:
             _require(field, annotations[attribute], name)
             if kind is Model and key == "groups":
                 self.group_sizes = [self._of_group(group) for group in field]
-            elif kind is Model and key == "faces":
+            elif kind is Model and attribute == "submodels":
                 effects = None if value.effects is None else value.effects[..., :1, :1]
-                for face in chain(*field):  # Only the whole model keeps the fixed effects.
-                    self._of_group(face._replace(effects=effects), a=1, k=1)
+                for own in chain(*field):  # Only the whole model keeps the fixed effects.
+                    self._of_group(own._replace(effects=effects), a=1, k=1)
             elif kind is KernelModel and key == "moments":
                 own = _Sizes()  # Their features are the Nyström features.
                 own.lengths |= {"k": self.lengths["k"], "p": self.lengths.get("r", 0)}

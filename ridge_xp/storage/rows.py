@@ -142,9 +142,9 @@ def _model(members: Members, model: Model) -> Model:
 
 def _in_basis(model: Model, moments: FactoredMoments, U: Array | None) -> Model:
     """The model with `moments`, which are its own after the rotation U."""
-    faces = tuple(tuple(_model((), x) for x in row) for row in model.faces)
+    submodels = tuple(tuple(_model((), x) for x in row) for row in model.submodels)
     spectrum, sandwich = model.spectrum, model.sandwich
-    model = model._replace(kernel=None, faces=faces)
+    model = model._replace(kernel=None, submodels=submodels)
     if isinstance(moments.gram_factor, Withheld):
         spectrum = sandwich = None
     if spectrum is not None and U is not None:

@@ -88,7 +88,7 @@ def rules(value: object, lengths: dict[str, int], group_sizes: list[int]) -> Ite
         case Model():
             yield value.mean_gaps is None or bool(value.groups)
             yield (value.effects is None) == (value.moments.absorbed is None)
-            yield not value.faces or [*map(len, value.faces)] == [k] * a
+            yield not value.submodels or [*map(len, value.submodels)] == [k] * a
         case AbsorbedSet():
             yield len(set(value.levels)) > 0 and len(value.components) in (0, len(value.levels))
         case Header():

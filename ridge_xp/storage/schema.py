@@ -163,7 +163,7 @@ SCHEMA: dict[type, Entry] = {
         effects="effects: e a k",
         groups="groups",
         mean_gaps="mean_gaps: k p",
-        faces="faces",
+        faces="submodels",
     ),
     FactoredMoments: Entry(
         "factored_moments",

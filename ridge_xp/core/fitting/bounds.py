@@ -16,8 +16,8 @@ from ..passes.limits import require_memory
 from ..solvers import pivoting
 from ..structures.moments import FactoredMoments
 from ..structures.penalty import Bounds, Penalty
-from .faces import on_free_columns
 from .model import Solver
+from .submodels import on_free_columns
 
 FEW_COLUMNS = 256
 """Up to here, even wide data is solved faster by p×p systems than by decompositions."""

@@ -131,7 +131,7 @@ class Model(NamedTuple):
     """(k, p): the mean of X over each target's rows, less that in `moments`, if the rows differ"""
     effects: Array | None = None
     """(levels, a, k): the fixed effects, one set after another"""
-    faces: tuple[tuple["Model", ...], ...] = ()
+    submodels: tuple[tuple["Model", ...], ...] = ()
     """Under bounds and a robust covariance, the model of the free columns by alpha and target."""
 
     @property
@@ -172,7 +172,7 @@ class Model(NamedTuple):
             ok=None if self.ok is None else pick(self.ok),
             effects=None if self.effects is None else pick(self.effects, 1),
             groups=tuple(group.alphas(numbers) for group in self.groups),
-            faces=_some(self.faces, numbers),
+            submodels=_some(self.submodels, numbers),
         )
 
     def targets(self, which: slice | Array) -> "Model":
@@ -194,7 +194,7 @@ class Model(NamedTuple):
             residuals=None if self.residuals is None else pick(self.residuals, 2),
             effects=None if self.effects is None else pick(self.effects, 2),
             mean_gaps=None if self.mean_gaps is None else pick(self.mean_gaps, 0),
-            faces=tuple(_some(row, which) for row in self.faces),
+            submodels=tuple(_some(row, which) for row in self.submodels),
         )
 
 

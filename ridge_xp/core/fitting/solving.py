@@ -20,8 +20,8 @@ from ..solvers import cholesky, iterative, mixed_precision
 from ..solvers.decomposition import decompose, row_kernel
 from .absorbing import with_effects
 from .bounds import require_room, solve_bounded
-from .faces import with_faces
 from .model import Model, Prepared, Problem, Solver
+from .submodels import with_submodels
 
 T = TypeVar("T")
 
@@ -252,7 +252,7 @@ def _complete(
     model = Model(
         alpha, coef, moments, penalty, spectrum, kernel, problem.sigma2, sandwich, residuals, ok
     )
-    return with_faces(problem, model) if penalty.bounds and sandwich else model
+    return with_submodels(problem, model) if penalty.bounds and sandwich else model
 
 
 @compiled

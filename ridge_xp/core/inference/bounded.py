@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ..._backend import Array, DType, tree_map
 from ..factorization.factorization import Statistics
-from ..fitting.faces import face, free_columns
+from ..fitting.submodels import free_columns, submodel
 from ..passes.rows import Rows
 from .estimates import Estimate
 from .fitted import Inference
@@ -18,21 +18,23 @@ from .methods.sampling import TEXTBOOK
 T = TypeVar("T")
 
 
-def _by_face(fit: Inference, compute: Callable[[Inference], T], axis: int) -> T:
-    """`compute` for each fit's face, joined. The alphas are along `axis`, and the targets next."""
+def _by_submodel(fit: Inference, compute: Callable[[Inference], T], axis: int) -> T:
+    """`compute` for each fit's submodel, joined. The alphas are along `axis`, and the targets next."""
     if fit.model.penalty.bounds is None:
         return compute(fit)
     xp, (a, k, _) = fit.library.xp, fit.model.coef.shape
     model = fit.model._replace(moments=fit.moments())
     if a * k == 1:
-        return compute(fit.remember("face", lambda fit: Inference(face(model, 0, 0), fit.dtype)))
+        return compute(
+            fit.remember("submodel", lambda fit: Inference(submodel(model, 0, 0), fit.dtype))
+        )
 
     def joined(parts: list[T], axis: int) -> T:
         return tree_map(lambda *x: xp.concat(x, axis=axis), *parts)
 
     def at_alpha(i: int) -> T:
         return joined(
-            [compute(Inference(face(model, i, j), fit.dtype)) for j in range(k)], axis + 1
+            [compute(Inference(submodel(model, i, j), fit.dtype)) for j in range(k)], axis + 1
         )
 
     return joined([at_alpha(i) for i in range(a)], axis)
@@ -45,7 +47,7 @@ def held(fit: Inference) -> Array:
 
 
 def statistics(fit: Inference) -> Statistics:
-    return fit.remember("of faces", lambda fit: _by_face(fit, Inference.statistics, 0))
+    return fit.remember("of submodels", lambda fit: _by_submodel(fit, Inference.statistics, 0))
 
 
 def _switched_off(fit: Inference) -> Array:
@@ -58,7 +60,7 @@ def _switched_off(fit: Inference) -> Array:
 
 def standard_errors(fit: Inference) -> Array:
     """(1 + p, a, k), with NaN at a bound, and 0 in a band that is off."""
-    xp, scales = fit.library.xp, _by_face(fit, TEXTBOOK.scales, 1)
+    xp, scales = fit.library.xp, _by_submodel(fit, TEXTBOOK.scales, 1)
     if fit.model.penalty.factor is not None:
         scales = xp.where(_switched_off(fit), 0.0, scales)
     if fit.model.penalty.bounds is None:
@@ -72,7 +74,7 @@ def covariance_matrix(fit: Inference, first: int) -> Array:
     def matrix(own: Inference) -> Array:
         return TEXTBOOK.covariance(own).matrix(own.parameter_coordinates()[first:, :])
 
-    xp, values = fit.library.xp, _by_face(fit, matrix, 0)
+    xp, values = fit.library.xp, _by_submodel(fit, matrix, 0)
     if fit.model.penalty.bounds is None:
         return values
     mask = held(fit)[..., first:]
@@ -81,14 +83,14 @@ def covariance_matrix(fit: Inference, first: int) -> Array:
 
 def point_variances(fit: Inference, rows: Rows, dtype: DType, observation: bool) -> Array:
     """(n, a, k)"""
-    return _by_face(
+    return _by_submodel(
         fit, lambda own: own.point_variances(rows, dtype, TEXTBOOK.covariance(own), observation), 1
     )
 
 
 def leverage(fit: Inference, rows: Rows, dtype: DType) -> Array:
     """(n, a, k)"""
-    return _by_face(fit, lambda own: own.leverage(rows, dtype), 1)
+    return _by_submodel(fit, lambda own: own.leverage(rows, dtype), 1)
 
 
 def intervals(fit: Inference, estimate: Estimate, tail: Array) -> Array:

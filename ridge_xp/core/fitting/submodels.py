@@ -1,4 +1,4 @@
-"""A fit within bounds as an ordinary ridge on its free columns, which is called its face."""
+"""A fit within bounds as a submodel: an ordinary ridge on the columns not at a bound."""
 
 from collections.abc import Callable
 from functools import partial
@@ -49,10 +49,10 @@ def free_columns(model: Model) -> Array:
     return mask
 
 
-def face(model: Model, i: int, j: int) -> Model:
+def submodel(model: Model, i: int, j: int) -> Model:
     """That of alpha i and target j."""
-    if model.faces:
-        return model.faces[i][j]
+    if model.submodels:
+        return model.submodels[i][j]
     own = model._replace(spectrum=None, kernel=None, sandwich=None, residuals=None, ok=None)
     own = own._replace(alpha=own.alpha[i : i + 1, :], coef=own.coef[i : i + 1, ...])
     own = own.targets(slice(j, j + 1))
@@ -61,8 +61,8 @@ def face(model: Model, i: int, j: int) -> Model:
     return own._replace(moments=moments, penalty=penalty)
 
 
-def with_faces(problem: Problem, model: Model) -> Model:
-    """The model with the robust covariance of every face, each from its own pass over the rows."""
+def with_submodels(problem: Problem, model: Model) -> Model:
+    """The model with the robust covariance of every submodel, each from its own pass over the rows."""
     (a, k, p), m = model.coef.shape, model.moments.gram_factor.shape[0]
     rows, frees = problem.rows.indexable, free_columns(model)
     size = a * k * m * (2 * p + 5 * m) + (rows.size * rows.entries if rows else 0)
@@ -70,7 +70,7 @@ def with_faces(problem: Problem, model: Model) -> Model:
     require_memory(size, model, what, "fit fewer alphas or targets, or pass the rows in batches")
 
     def one(i: int, j: int) -> Model:
-        own, free, xp = face(model, i, j), frees[i, j, :], library_of(model).xp
+        own, free, xp = submodel(model, i, j), frees[i, j, :], library_of(model).xp
         factorization, centre = Factorization.of(own.moments, own.penalty), own.moments.centre
         transform = partial(_free_rows, centre, free, own.coef)
         source = _transformed(problem.rows.targets(slice(j, j + 1)), transform)
@@ -81,7 +81,7 @@ def with_faces(problem: Problem, model: Model) -> Model:
         sandwich = run(lambda rows: problem.covariance.sandwich(rows, centred, own.alpha))
         return own._replace(spectrum=factorization.spectrum, sandwich=sandwich)
 
-    return model._replace(faces=tuple(tuple(one(i, j) for j in range(k)) for i in range(a)))
+    return model._replace(submodels=tuple(tuple(one(i, j) for j in range(k)) for i in range(a)))
 
 
 def _free_rows(centre: Centre, free: Array, coef: Array, rows: Rows) -> Rows:
