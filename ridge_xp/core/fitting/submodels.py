@@ -1,22 +1,18 @@
 """A fit within bounds as a submodel: an ordinary ridge on the columns not at a bound."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Self, TypeVar
 
 from ..._backend import Array, library_of
 from ..factorization.factorization import Factorization
 from ..factorization.points import predict
 from ..factorization.training import training_runner
-from ..moments.batches import Batches
+from ..moments.batches import mapped
 from ..passes.centring import Centre
 from ..passes.limits import require_memory
-from ..passes.rows import Part, Rows, Source
-from ..structures.moments import FactoredMoments, Reduction
+from ..passes.rows import Rows
+from ..structures.moments import FactoredMoments
 from ..structures.penalty import Penalty
 from .model import Model, Problem
-
-T = TypeVar("T")
 
 
 def on_free_columns(
@@ -73,7 +69,7 @@ def with_submodels(problem: Problem, model: Model) -> Model:
         own, free, xp = submodel(model, i, j), frees[i, j, :], library_of(model).xp
         factorization, centre = Factorization.of(own.moments, own.penalty), own.moments.centre
         transform = partial(_free_rows, centre, free, own.coef)
-        source = _transformed(problem.rows.targets(slice(j, j + 1)), transform)
+        source = mapped(problem.rows.targets(slice(j, j + 1)), transform, p)
         zero = xp.zeros_like(centre.y_offset)
         centre = centre._replace(y_origin=xp.zeros_like(centre.y_origin), y_offset=zero)
         centred = factorization._replace(moments=own.moments._replace(centre=centre))
@@ -91,39 +87,3 @@ def _free_rows(centre: Centre, free: Array, coef: Array, rows: Rows) -> Rows:
     rows = rows.whole()
     Y = predict(Rows(rows.X, rows.Y), centre, held, library.max_float)[:, 0, :]
     return rows._replace(X=rows.X * library.cast(free, rows.X.dtype), Y=Y)
-
-
-def _transformed(source: Source, transform: Callable[[Rows], Rows]) -> Source:
-    rows = source.indexable
-    return _Transformed(source, transform) if rows is None else transform(rows)
-
-
-class _Transformed(Batches):
-    """Batches of one target, each of which is transformed as it is read."""
-
-    def __init__(self, source: Source, transform: Callable[[Rows], Rows]) -> None:
-        self.source, self.transform = source, transform
-        self.library, self.n_features, self.n_targets = source.library, source.n_features, 1
-
-    def reduction(self, intercept: bool) -> Reduction:
-        raise NotImplementedError
-
-    @property
-    def size(self) -> int:
-        return self.source.size
-
-    def targets(self, which: slice) -> Self:
-        return self
-
-    def reduce(self, function: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
-        return self.source.reduce(partial(_on_part, self.transform, function), merge)
-
-    def fold(self, step: Callable[[T | None, Part], T]) -> T:
-        last: T = self.source.fold(partial(_on_part, self.transform, step))
-        return last
-
-
-def _on_part(transform: Callable[[Rows], Rows], function: Callable[..., T], *args: object) -> T:
-    *state, part = args
-    assert isinstance(part, Part)
-    return function(*state, part._replace(rows=transform(part.rows)))

@@ -11,6 +11,7 @@ from ..accuracy import eigenvalues_exceed, smallest_trusted
 from ..factorization.factorization import Factorization
 from ..factorization.points import intercepts
 from ..fitting.model import Problem
+from ..moments.batches import mapped
 from ..moments.reduction import keep_rows
 from ..passes import limits
 from ..passes.blocks import sum_rows
@@ -24,7 +25,7 @@ from ..structures.spectrum import Spectrum
 from . import spectra
 from .columns import Columns
 from .folds import ExactFolds
-from .landmarks import mapped, with_columns, with_diagonal
+from .landmarks import with_columns, with_diagonal
 
 CHOLESKY, DECOMPOSITION, FOLDS = 6, 8, 12
 """The peak memory of an exact fit, in matrices of the size of K."""

@@ -1,17 +1,12 @@
-"""Drawing the Nyström landmarks, and the source whose rows are their kernel columns."""
+"""Drawing the Nyström landmarks, and the transforms of rows to their kernel columns."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Self, TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from ..._backend import Array, HostArray, Mapped, library_of, load
-from ..moments.batches import Batches
-from ..moments.merging import MergeStack, merge_all, push
-from ..moments.reduction import compact, reduce_rows
 from ..passes.rows import Part, Rows, Source
-from ..structures.moments import Reduction
 from .columns import Columns
 
 T = TypeVar("T")
@@ -61,45 +56,3 @@ def with_diagonal(columns: Columns, rows: Rows) -> Rows:
     step = rows.library.block_rows(rows.n_features)
     lazy = Mapped(lambda X: columns.diagonal(X)[:, None], rows.X, 1, rows.library, step)
     return rows._replace(X=cast(Array, lazy))
-
-
-def mapped(source: Rows | Batches, transform: Callable[[Rows], Rows], width: int) -> Rows | Batches:
-    """The source with a `transform` of its rows to `width` columns."""
-    if isinstance(source, Rows):
-        return transform(source)
-    return MappedBatches(source, transform, width)
-
-
-class MappedBatches(Batches):
-    """Batches that can be read again, with a `transform` to `width` columns in front of each."""
-
-    def __init__(self, source: Source, transform: Callable[[Rows], Rows], width: int) -> None:
-        self.source, self.transform = source, transform
-        self.library, self.n_features, self.n_targets = source.library, width, source.n_targets
-
-    @property
-    def size(self) -> int:
-        return self.source.size
-
-    def targets(self, which: slice) -> Self:
-        return type(self)(self.source.targets(which), self.transform, self.n_features)
-
-    def reduction(self, intercept: bool) -> Reduction:
-        stack = self.reduce(partial(_moments, intercept), partial(push, intercept=intercept))
-        return Reduction(compact(merge_all(stack, intercept)), None, None)
-
-    def reduce(self, function: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
-        return self.source.reduce(partial(_on_transformed, function, self.transform), merge)
-
-
-def _on_transformed(
-    function: Callable[[Part], T], transform: Callable[[Rows], Rows], part: Part
-) -> T:
-    return function(part._replace(rows=transform(part.rows)))
-
-
-def _moments(intercept: bool, part: Part) -> MergeStack:
-    library, rows = part.rows.library, part.rows
-    if rows.weight is not None and not library.xp.any(rows.weight > 0):
-        return ()
-    return (reduce_rows(rows, library.max_float, intercept).moments,)
