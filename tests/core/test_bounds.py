@@ -163,6 +163,14 @@ def test_robust_errors_from_batches_and_on_every_backend(xp):
     xp.close(rx.fit(lambda: iter(batches), **options).standard_errors(), expected)
 
 
+@pytest.mark.parametrize("options", [{"cov_type": "HC3"}, {"cov_type": "HAC", "max_lag": 2}])
+def test_robust_errors_of_each_target_from_batches(options):
+    X, Y, _ = sample(k=3)
+    batches = [(X[:30], Y[:30]), (X[30:], Y[30:])]
+    found = rx.fit(lambda: iter(batches), bounds=BOX, **options).standard_errors()
+    np.testing.assert_allclose(found, rx.fit(X, Y, bounds=BOX, **options).standard_errors())
+
+
 @pytest.mark.parametrize("method", ["debiased", "mixed", "posterior", "textbook"])
 def test_tests_ignore_the_bounds_and_intervals_are_cut(method):
     X, Y, _ = sample()

@@ -58,7 +58,7 @@ def submodel(model: Model, i: int, j: int) -> Model:
 
 
 def with_submodels(problem: Problem, model: Model) -> Model:
-    """The model with the robust covariance of every submodel, each from its own pass over the rows."""
+    """With the robust covariance of every submodel, each from its own pass over the rows."""
     (a, k, p), m = model.coef.shape, model.moments.gram_factor.shape[0]
     rows, frees = problem.rows.indexable, free_columns(model)
     size = a * k * m * (2 * p + 5 * m) + (rows.size * rows.entries if rows else 0)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 def _by_submodel(fit: Inference, compute: Callable[[Inference], T], axis: int) -> T:
-    """`compute` for each fit's submodel, joined. The alphas are along `axis`, and the targets next."""
+    """`compute` for each submodel, joined. The alphas are along `axis`, and the targets next."""
     if fit.model.penalty.bounds is None:
         return compute(fit)
     xp, (a, k, _) = fit.library.xp, fit.model.coef.shape

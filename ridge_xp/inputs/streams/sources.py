@@ -234,8 +234,10 @@ class BatchedRows(Batches):
     def targets(self, which: slice) -> Self:
         self._first_pass()
         view = copy(self)
-        view.reader = self.reader._replace(targets=which)
-        view.n_targets = len(range(self.n_targets)[which])
+        first = 0 if self.reader.targets is None else self.reader.targets.start
+        numbers = range(first, first + self.n_targets)[which]
+        view.reader = self.reader._replace(targets=slice(numbers.start, numbers.stop))
+        view.n_targets = len(numbers)
         return view
 
     def reduce(self, function: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
