@@ -403,3 +403,15 @@ def test_alpha_zero_gives_the_minimum_of_least_penalty_among_ties(seed):
     expected = Dense(X, y, np.ones(n), np.ones((n, 1)), factor, mean, bounds).fit(0).coef
     found = rx.fit(X, y, 0, bounds=(low, high), penalty_factor=factor, prior_mean=mean)
     np.testing.assert_allclose(found.coefficients, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("low", [0.0, 50.0])
+def test_many_fits_with_different_free_columns(xp, low):
+    """With the higher bound, no column stays free."""
+    X, Y, _ = sample(80, 30, 12)
+    Y = Y * np.resize([1, -1, 0, 3], 12) + np.random.default_rng(1).normal(0, 5, Y.shape)
+    Y[:, 2], alphas, bounds = -X.sum(axis=1), np.geomspace(0.1, 100, 12), (low, low + 0.8)
+    expected = np.array([[scipy_fit(X, y, a, bounds)[0] for y in Y.T] for a in alphas])
+    xp.close(rx.path(xp(X), xp(Y), alphas, bounds=bounds).coefficients, expected)
+    own = rx.fit(xp(X), xp(Y), xp(alphas), bounds=bounds)
+    xp.close(own.coefficients, expected[range(12), range(12)])

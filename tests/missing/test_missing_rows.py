@@ -217,3 +217,18 @@ def test_choosing_targets():
     for choice, message in ((mask[:3], "3 entries"), (mask & False, "none"), ([0, 6], "range")):
         with pytest.raises(IndexError, match=message):
             fit.target(choice)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_rows_that_are_cleaned_a_block_at_a_time(xp, monkeypatch, order):
+    monkeypatch.setattr("ridge_xp.inputs.rows.unused_rows.PART_ELEMENTS", 40)
+    rng = np.random.default_rng(0)
+    X, y = np.asarray(rng.normal(size=(60, 4)), order=order), rng.normal(size=60)
+    X[3, 1], X[41, :2], y[[5, 25]] = np.nan, [np.nan, np.inf], np.nan
+    given, rows = xp(X), np.isfinite(X.sum(axis=1) + y)
+    fit = rx.fit(given, xp(y), missing="drop")
+    xp.close(fit.coefficients, rx.fit(X[rows], y[rows]).coefficients)
+    assert np.isnan(xp.host(given)[3, 1])
+    X[7, :2] = np.inf, -np.inf
+    with pytest.raises(ValueError, match="contains infinity"):
+        rx.fit(xp(X), xp(y), missing="drop")
