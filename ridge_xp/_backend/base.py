@@ -30,6 +30,8 @@ class Library(Passes):
 
     tiled_from = 16
     """The width from which a matrix product on the CPU adds its terms in short runs."""
+    efficient_stack = 256
+    """How many small matrices make the operations on a stack of them efficient."""
     panels = 4
     """A GPU makes a Gram matrix in this many panels, and skips what is below the diagonal."""
 

@@ -30,6 +30,7 @@ class TorchLibrary(Library):
         self.name, self.xp, self.device = "torch", array_api_compat.torch, device
         self.on_gpu = device.type != "cpu"
         self.masks_cheaply = not self.on_gpu
+        self.efficient_stack = Library.efficient_stack if self.on_gpu else 32
         self.max_float = torch.float64
         if device.type == "mps":
             # On Apple's GPUs PyTorch has no float64, no eigensolver and no SVD.
@@ -166,9 +167,11 @@ class TorchLibrary(Library):
 
     def stack_cholesky(self, matrix: Array, shift: Array) -> Tensor:
         p = shift.shape[-1]
-        lower, status = torch.linalg.cholesky_ex(matrix[..., :p] + torch.diag_embed(shift))
+        square = torch.clone(matrix[..., :p])
+        square.diagonal(0, -2, -1).add_(shift)
+        lower, status = torch.linalg.cholesky_ex(square)
         factor = torch.cat([lower.mT, self.solve_lower(lower, matrix[..., p:])], dim=-1)
-        return torch.where(status[:, None, None] == 0, factor, torch.nan)
+        return factor.masked_fill_(status[:, None, None] != 0, torch.nan)
 
     def stack_solve(self, upper: Array, rhs: Array) -> Tensor:
         return torch.linalg.solve_triangular(upper, rhs, upper=True)

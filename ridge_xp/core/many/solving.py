@@ -78,7 +78,8 @@ class Problems(NamedTuple):
 def tile_size(library: Library, p: int, k: int) -> int:
     """The problems to work on at once: enough for long vectors, and few enough for the cache."""
     each = p * (p + k)
-    return max(library.block_elements // (2 * each), min(256, library.tile_elements // each), 1)
+    least = min(library.efficient_stack, library.tile_elements // each)
+    return max(library.block_elements // (2 * each), least, 1)
 
 
 def cholesky(matrix: Array, shift: Array, sizes: Array) -> tuple[Array, Array]:
