@@ -85,3 +85,11 @@ def test_bad_parts(by, message):
 def test_rows_that_are_not_finite():
     with pytest.raises(ValueError, match="NaN"):
         rx.fit(X, Y).contributions([[0, 0, 0, 0, 0, np.nan]])
+
+
+def test_a_missing_value_stays_in_its_own_part(xp):
+    fit, rows = rx.fit(xp(X), xp(Y), missing="drop"), 1.0 * X[:3]
+    xp.close(fit.contributions(xp(rows), LABELS), by_hand(rows, xp.host(fit.coefficients), COLUMNS))
+    rows[1, 3] = np.nan
+    gaps = np.isnan(xp.host(fit.contributions(xp(rows), LABELS)))
+    assert np.argwhere(gaps).tolist() == [[1, 0, 2], [1, 1, 2]]

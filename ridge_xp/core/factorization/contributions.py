@@ -7,6 +7,9 @@ from ..passes.blocks import map_rows
 from ..passes.limits import require_memory
 from ..passes.rows import Rows
 
+THIN = 16
+"""A product with up to this many columns takes less time than picking out the parts."""
+
 
 def contributions(rows: Rows, coef: Array, codes: Indices, dtype: DType) -> Array:
     """(n, a, k, parts), from (a, k, p) slopes and each column's part, numbered from 0.
@@ -18,6 +21,13 @@ def contributions(rows: Rows, coef: Array, codes: Indices, dtype: DType) -> Arra
     what = f"splitting {rows.size * a * k:,} predictions into {count:,} parts"
     require_memory(rows.size * a * k * count, coef, what, "pass fewer rows, or fewer labels in by")
     slopes = library.cast(xp.reshape(coef, (a * k, p)).T, library.product_dtype(dtype))
+    thin = a * k * count <= THIN and not isinstance(rows.X, Sparse)
+    if thin and not library.is_traced((rows.X, coef)):
+        marks = library.asarray(codes[:, None, None] == np.arange(count), slopes.dtype)
+        values = map_rows(_product, points, xp.reshape(slopes[:, :, None] * marks, (p, -1)), dtype)
+        # This product would spread a missing value from its own part to the others.
+        if xp.isfinite(xp.sum(values)):
+            return xp.reshape(values, (-1, a, k, count))
     if isinstance(rows.X, Sparse) and count <= min(p // rows.entries, rows.size):
         # A sparse product for each part costs less than filling the rows in.
         masks = (library.asarray(codes[:, None] == part, slopes.dtype) for part in range(count))
@@ -34,6 +44,11 @@ def contributions(rows: Rows, coef: Array, codes: Indices, dtype: DType) -> Arra
         size = library.block_rows(p + a * k * count)
         values = map_rows(_block, points, tuple(stacks), places, dtype, size=size)
     return xp.reshape(values, (-1, a, k, count))
+
+
+def _product(block: Rows, slopes: Array, dtype: DType) -> Array:
+    library = library_of(slopes)
+    return library.cast(library.cast(load(block.X), slopes.dtype) @ slopes, dtype)
 
 
 def _block(
