@@ -36,14 +36,15 @@ def reml_optimum(
     eps, live = first.library.eps(first.library.max_float), traces > 0
     weakest = np.sqrt(np.minimum(np.bincount(first.codes), df))
     units, scores = weakest / np.where(live, traces, 1), [_score(*own) for own in patterns]
-    weights = np.array([len(targets) for _, targets in patterns])
+    counts = np.array([len(targets) for _, targets in patterns])
+    weights = counts / counts.sum()
     # Beyond this, the rounding error of a singular matrix would swamp the identity.
     largest = 1e-2 / eps if any(x.prepared.gram is None for x, _ in patterns) else eps**-1.5
 
     def objective(position: HostArray) -> tuple[float, HostArray]:
         ratios = np.maximum(np.expm1(position), eps**0.5)
         each = zip(*(score(ratios * units * live) for score in scores), strict=True)
-        value, slope = (np.average(x, axis=0, weights=weights) for x in each)
+        value, slope = (weights @ np.array(x) for x in each)
         return float(value), slope * (1 + ratios) / ratios
 
     limits = np.log1p(largest / weakest) * live
