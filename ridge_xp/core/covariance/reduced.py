@@ -109,7 +109,7 @@ def _grams(rows: ProjectedRows, slots: Array, length: int) -> Array:
     sums, start = library.zeros(length, r, values.shape[1]), 0
     for slot in np.flatnonzero(counts).tolist():
         part = values[start : start + counts[slot], :]
-        sums[slot, ...], start = part[:, :r].T @ part, start + counts[slot]  # type: ignore[index]
+        sums[slot, ...], start = part[:, :r].T @ part, start + counts[slot]
     return sums
 
 
