@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._backend import NUMPY, Array, HostArray, Indices, library_of, multiplier
 from .levels import components, least_rest, partners
-from .schur import ROUNDING, SchurComplement
+from .schur import ROUNDING, UNEVEN, SchurComplement
 
 MOST_FACTORED = 5000
 """Work that needs leverages allows this many levels, besides those of the largest set."""
@@ -62,6 +62,13 @@ class Dummies:
         weight = self.row_weights.copy()
         weight[rows] = 0
         return Dummies(self.sets, self.sizes, weight)
+
+    @cached_property
+    def evenly_weighted(self) -> "Dummies | None":
+        """The same sets with weights of 0 and 1, if these are uneven enough to hide some rows."""
+        if self.schur.weight_ratio <= UNEVEN:
+            return None
+        return Dummies(self.sets, self.sizes, 1.0 * (self.row_weights > 0))
 
     def known(self) -> HostArray:
         """(n,): whether all the levels of each row have weight."""

@@ -36,6 +36,8 @@ BAND_WORK = 4e9
 """The most multiplications to spend on factoring a larger S that is banded."""
 ROUNDING = 1e-10
 """A share of a level's or a row's weight that is smaller than this counts as 0."""
+UNEVEN = 1e4
+"""Weights that differ by more than this factor may hide the light rows in rounding errors."""
 
 NO_GRADIENT = (
     f"absorb has no gradient where the sets other than the largest have over {MOST_SOLVED:,} "
@@ -60,6 +62,7 @@ class SchurComplement:
         self.edges = [0, *accumulate(map(len, totals[1:]))]
         """Where each of the other sets begins among the m levels."""
         self.m = self.edges[-1]
+        self.is_iterative = self.m > MOST_SOLVED
         self.scale = _inverse_roots(totals[0])
         """The diagonal of `(D₁'WD₁)^(−1/2)`."""
 
@@ -87,9 +90,16 @@ class SchurComplement:
         return int(np.count_nonzero(scale) - nullity)
 
     @cached_property
+    def weight_ratio(self) -> float:
+        """The greatest weight over the least that is positive."""
+        if self.weight is None:
+            return 1.0
+        return float(np.max(self.weight)) / float(np.min(self.weight[self.used], initial=np.inf))
+
+    @cached_property
     def _evenly_weighted(self) -> "SchurComplement | None":
         """The same with weights of 0 and 1, if these are so uneven that they may hide the rank."""
-        if self.weight is None or np.max(self.weight) <= 1e4 * np.min(self.weight[self.used]):
+        if self.weight is None or self.weight_ratio <= UNEVEN:
             return None
         weight = 1.0 * (self.weight > 0)
         each = zip(self.sets, self.totals, strict=True)
@@ -193,7 +203,14 @@ class SchurComplement:
     def solve(self, rhs: Array, means: Array) -> Array:
         """`S⁺ rhs`, to near the rounding of columns whose level means have this size."""
         library = library_of(rhs)
-        if self.m > MOST_SOLVED:
+        if self.is_iterative:
+            if self.weight_ratio > 1 / ROUNDING:
+                raise ValueError(
+                    f"sample_weight is so uneven, by a factor of {self.weight_ratio:.0e}, that the "
+                    f"effects of absorb cannot be found; with over {MOST_SOLVED:,} levels besides "
+                    f"those of the largest set, keep the weights within {1 / ROUNDING:.0e} of each "
+                    "other, or make the least of them 0"
+                )
             return library.without_gradient(self._iterate, NO_GRADIENT, rhs, means)
         root = library.constant(self.root)
         return root @ (root.T @ rhs)

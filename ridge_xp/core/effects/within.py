@@ -55,13 +55,19 @@ class Within(NamedTuple):
         if library.known(xp.all(xp.isfinite(sizes))) is False:
             raise OutOfRangeError
         projected = sizes
-        if eps > 1e-10 or not library.known(xp.all(left >= LEAST_SHARE * sizes)):
+        # One solve leaves errors in the effects that only light rows link.
+        weak = bool(dummies.rest) and dummies.evenly_weighted is not None
+        if eps > 1e-10 or weak or not library.known(xp.all(left >= LEAST_SHARE * sizes)):
             own, steps, left, projected = _project(own, dummies)
             effects = tuple(x + step for x, step in zip(effects, steps, strict=True))
         # What is left of an absorbed column is the rounding of its stored values.
         varies = ~(left <= max(library.eps(dtype), 16 * eps) * sizes)
         X, Y = own.X, own.response
         if not library.known(xp.all(varies)):
+            # Heavy rows can make a column look absorbed, but whether it is does not depend on them.
+            if (even := _evenly_weighted(rows, dummies, dtype)) is not None:
+                varies = varies | (xp.sqrt(sum_rows(_squares, even.rows)) > 0)
+                X = _unless_hidden(X, xp.any(varies & (left <= 16 * eps * sizes)))
             X, Y = _zeroed(X, varies[:p]), _zeroed(Y, varies[p:])
         noise = eps**0.64 * projected + 4 * eps * sizes
         norms = xp.where(varies, left, 0.0)
@@ -82,11 +88,26 @@ class Within(NamedTuple):
             absorbed=library.constant(float(spent)),
         )
         # A Gram matrix that is given is well conditioned, so no combination of columns is noise.
-        moments = moments if reduction.gram is not None else _truncated(moments, self.noise)
+        if reduction.gram is None:
+            moments = self._with_whole_rank(_truncated(moments, self.noise))
         if standardized is not None:
             original = reduce_rows(self.original, library.max_float, True, False).moments
             moments = moments._replace(original_norms=standardized.constrained(original).norms)
         return reduction._replace(moments=moments)
+
+    def _with_whole_rank(self, moments: FactoredMoments) -> FactoredMoments:
+        """Refuse moments in which uneven weights have made independent columns look collinear."""
+        library, room = self.rows.library, moments.n - self.dummies.rank
+        xp, varying = library.xp, library.xp.count_nonzero(self.norms)
+        if library.known((moments.rank >= room) | (moments.rank >= varying)):
+            return moments
+        if (even := _evenly_weighted(self.original, self.dummies, self.dtype)) is None:
+            return moments
+        own = reduce_rows(even.rows, library.max_float, True, False).moments
+        # Rounding of the stored values may pass for a direction, so that is not counted.
+        noise = even.noise + library.eps(self.dtype) * even.norms
+        hidden = moments.rank < xp.minimum(_truncated(own, noise).rank, room)
+        return moments._replace(rhs=_unless_hidden(moments.rhs, hidden))
 
     def _between(self, weight: Array) -> tuple[Array, Array]:
         """The sums of squares that the dummies explain of each target, and its mean."""
@@ -120,6 +141,26 @@ class Within(NamedTuple):
             return residuals
         known = dummies.known()
         return library.xp.where(library.asarray(known)[:, None, None], residuals, library.xp.nan)
+
+
+def _evenly_weighted(rows: Rows, dummies: Dummies, dtype: DType) -> Within | None:
+    """The transformation with weights of 0 and 1, if those of `dummies` are very uneven."""
+    library, even = rows.library, dummies.evenly_weighted
+    if even is None:
+        return None
+    X, Y = library.stop_gradient((rows.X, rows.response))
+    return Within.of(Rows(X, Y, library.constant(even.row_weights)), even, dtype)
+
+
+def _unless_hidden(values: Array, hidden: Array) -> Array:
+    """The values, unless the light rows are `hidden`. That is an error, or under tracing NaN."""
+    library = library_of(values)
+    if library.known(hidden):
+        raise ValueError(
+            "sample_weight is so uneven that, with absorb, what the light rows say of the slopes "
+            "is lost in the rounding of the heavy ones; keep the weights within 1e8 of each other"
+        )
+    return library.xp.where(hidden, library.xp.nan, values) if library.is_traced(hidden) else values
 
 
 def _fitted(effects: Sequence[Array], dummies: Dummies) -> Array:

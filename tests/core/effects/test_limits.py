@@ -98,3 +98,66 @@ def test_weights_that_hide_the_links_between_levels_are_refused(sizes):
     assert fit.edf == pytest.approx(2 + np.linalg.matrix_rank(dummies(sets)))
     with pytest.raises(ValueError, match="sample_weight is so uneven"):
         rx.fit(X, y, 0, absorb=sets, sample_weight=np.r_[[1e18] * 4, [1] * 32])
+
+
+def exact_fit(X, y, sets, weight):
+    """The slopes and the fitted values at α = 1, in 80 digits."""
+    D = np.hstack([dummies([own])[:, min(j, 1) :] for j, own in enumerate(sets)])
+    with mpmath.workdps(80):
+        Z, Y, w = (np.vectorize(mpmath.mpf)(x.astype(float)) for x in (np.c_[X, D], y, weight))
+        gram = Z.T @ (w[:, None] * Z) + np.diag([1] * X.shape[1] + [0] * D.shape[1])
+        coef = np.array(list(mpmath.lu_solve(mpmath.matrix(gram), mpmath.matrix(Z.T @ (w * Y)))))
+        return coef[: X.shape[1]].astype(float), (Z @ coef).astype(float)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("heavy", [[0], [0, 7, 14, 21], [0, 1], [0, 1, 7, 8]], ids=str)
+def test_heavy_rows_give_right_slopes_or_an_error(heavy, dtype):
+    (X, y, _), sets, w = panel(n=36, p=3), [np.arange(36) // 6], np.ones(36)
+    X, y = (X + 5).astype(dtype), y.astype(dtype)
+    for ratio in (1e8, 1e16, 1e24, 1e30, 1e36):
+        w[heavy] = ratio
+        try:
+            found = rx.fit(X, y, 1, absorb=sets, sample_weight=w).coefficients
+        except ValueError as error:
+            found = str(error)
+        if isinstance(found, str):
+            assert ratio > 1e16
+            assert "sample_weight is so uneven" in found
+        else:
+            expected = exact_fit(X, y, sets, w)[0]
+            np.testing.assert_allclose(found, expected, atol=1e-4 if dtype is np.float32 else 1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_uneven_weights_leave_absorbed_and_collinear_columns_alone(xp, dtype):
+    (X, y, sets), w = panel((6, 3), n=36, p=2), np.geomspace(1, 1e-5, 36)
+    X, y = np.c_[X, 0.1 * sets[0], X[:, 0] + 0.1 * sets[1]].astype(dtype), y.astype(dtype)
+    fit = rx.fit(xp(X), xp(y), 1, absorb=sets, sample_weight=xp(w))
+    xp.close(fit.coefficients, exact_fit(X, y, sets, w)[0], 1e-4)
+
+
+@pytest.mark.full
+def test_traced_heavy_rows_give_right_slopes_or_nan():
+    jax = pytest.importorskip("jax")
+    (X, y, _), sets, w = panel(n=36, p=3), [np.arange(36) // 6], np.ones(36)
+    with jax.enable_x64():
+        for w[:2] in (1e12, 1e30):
+            found = jax.jit(lambda X: rx.fit(X, y, 1, absorb=sets, sample_weight=w).coefficients)(X)
+            expected = exact_fit(X, y, sets, w)[0] if w[0] < 1e20 else np.full(3, np.nan)
+            np.testing.assert_allclose(found, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("banded", [0, 4e9])
+def test_a_light_link_among_many_levels_is_followed_or_refused(monkeypatch, banded):
+    monkeypatch.setattr("ridge_xp.core.effects.schur.MOST_SOLVED", 0)
+    monkeypatch.setattr("ridge_xp.core.effects.schur.BAND_WORK", banded)
+    (X, y, _), row = panel(n=49, p=2), np.arange(48)
+    sets = [np.r_[row // 6, 0], np.r_[row % 3 + 3 * (row // 24), 5]]
+    w = np.r_[np.ones(48), 1e-9]
+    fit, (slopes, fitted) = rx.fit(X, y, 1, absorb=sets, sample_weight=w), exact_fit(X, y, sets, w)
+    np.testing.assert_allclose(fit.coefficients, slopes, rtol=1e-8)
+    np.testing.assert_allclose(fit.predict(X, absorb=sets), fitted, atol=1e-5)
+    w[-1] = 1e-18
+    with pytest.raises(ValueError, match="sample_weight is so uneven"):
+        rx.fit(X, y, 1, absorb=sets, sample_weight=w)
