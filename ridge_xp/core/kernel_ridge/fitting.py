@@ -26,6 +26,7 @@ from . import spectra
 from .columns import Columns
 from .folds import ExactFolds
 from .landmarks import with_columns, with_diagonal
+from .rounding import Rounding, most_rank
 
 CHOLESKY, DECOMPOSITION, FOLDS = 6, 8, 12
 """The peak memory of an exact fit, in matrices of the size of K."""
@@ -88,7 +89,11 @@ class Design(ABC):
     def fit(self, alpha: Array) -> KernelModel:
         """At (1, 1 or k) alphas."""
         problem = self.problem
-        return self.model(problem.prepare(problem.reduce(problem.dtype)).factorize(), alpha)
+        factorization = problem.prepare(problem.reduce(problem.dtype)).factorize()
+        xp, rounding = library_of(alpha).xp, self.rounding(factorization)
+        if xp.any(spoilt := rounding.spoils(alpha)):
+            raise rounding.refusal(float(xp.max(xp.where(spoilt, alpha, 0.0))), self.columns.kernel)
+        return self.model(factorization, alpha)
 
     def criterion(self, criterion: Criterion) -> Criterion:
         """One for the rows themselves, as one for these columns."""
@@ -96,6 +101,9 @@ class Design(ABC):
             return replace(criterion)
         assert isinstance(self.problem.rows, Rows)
         return self.folds(criterion.scoring, criterion.folds, self.problem.rows)
+
+    @abstractmethod
+    def rounding(self, factorization: Factorization) -> Rounding: ...
 
     @abstractmethod
     def model(self, factorization: Factorization, alpha: Array) -> KernelModel: ...
@@ -123,7 +131,7 @@ class Exact(Design):
         rows, library, intercept = self.rows, self.rows.library, self.problem.intercept
         xp, one, K = library.xp, root_weights(rows, library.max_float), rows.X
         K = K if rows.weight is None else K * one * one.T
-        if not alpha[0, 0] > 1e-3 * smallest_trusted(K, K.dtype) * spectra.finite_norm(K):
+        if not alpha[0, 0] > _least_by_cholesky(spectra.finite_norm(K)):
             return None
         if self.columns.kernel.is_given and not eigenvalues_exceed(K, -1e-3 * alpha[0, 0]):
             return None
@@ -138,12 +146,28 @@ class Exact(Design):
         rest = sums[1:] / sums[0] * float(intercept)
         return self._model((solved[:, 1:] - solved[:, :1] * rest).T, level + rest, alpha)
 
+    def _null(self, factorization: Factorization) -> tuple[Array, Array]:
+        """‖K‖, and (r,): the directions whose eigenvalues are known to be nothing but rounding."""
+        library, values = self.rows.library, factorization.spectrum.eigenvalues
+        xp, size = library.xp, spectra.exact_norm(factorization.moments, self.rows.weight)
+        small = values < 16 * spectra.rounding_error(size)
+        if not xp.any(small & (values > 0)):
+            return size, small
+        rank = most_rank(self.columns, self.rows.weight, self.problem.intercept)
+        return size, small & (xp.count_nonzero(~small) >= rank)
+
+    def rounding(self, factorization: Factorization) -> Rounding:
+        return Rounding.of(factorization.spectrum, *self._null(factorization), True)
+
     def model(self, factorization: Factorization, alpha: Array) -> KernelModel:
         xp, spectrum = library_of(alpha).xp, factorization.spectrum
         lifted = spectra.resolvable(factorization, alpha)
-        z = factorization.filter(lifted).apply(spectrum.coordinates)
+        z = factorization.filter(alpha).apply(spectrum.coordinates)
         # Where alpha is lost in the rounding of K, the solution is that of the pseudo-inverse.
         lost = (lifted > alpha)[..., None] & (spectrum.eigenvalues < lifted[..., None])
+        # Directions that K lacks add only rounding errors, which grow as alpha falls.
+        size, null = self._null(factorization)
+        lost = lost | (null & (alpha < _least_by_cholesky(size))[..., None])
         coef = factorization.to_features(xp.where(lost, 0.0, z))
         return self._model(
             coef[0, ...], intercepts(coef, factorization.moments.centre)[0, :], alpha
@@ -153,6 +177,11 @@ class Exact(Design):
         copy, (_, Y, weight, *_) = self.rows.library.promoted_copy, self.rows
         Y, weight = tree_map(copy, (Y, weight))
         return KernelModel(self.columns.landmarks, coef, intercept, alpha[0, :], Y, weight)
+
+
+def _least_by_cholesky(size: Array) -> Array:
+    """The alpha above which the rounding of a K of this norm does no harm."""
+    return 1e-3 * smallest_trusted(size, size.dtype) * size
 
 
 class Nystrom(Design):
@@ -165,6 +194,13 @@ class Nystrom(Design):
         source = mapped(problem.rows, partial(with_columns, columns, before), self.root.shape[1])
         decompose = partial(spectra.nystrom_spectrum, root=after)
         super().__init__(problem._replace(rows=source), columns, decompose)
+
+    def rounding(self, factorization: Factorization) -> Rounding:
+        moments, (m, r) = factorization.moments, self.root.shape
+        mean = moments.centre.mean if self.by_row else moments.centre.mean @ self.root
+        size = factorization.eigenvalue_range()[1] + moments.weight * (mean @ mean)
+        whole = r == m or r >= most_rank(self.columns, None, False)
+        return Rounding.of(factorization.spectrum, size, None, whole)
 
     def model(self, factorization: Factorization, alpha: Array) -> KernelModel:
         coef, moments = factorization.solve(alpha), factorization.moments

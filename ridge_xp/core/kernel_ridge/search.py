@@ -10,6 +10,9 @@ from ..selection.search import curves, search
 from .columns import Kernel
 from .fitting import Design, KernelModel
 
+SAME_SCORE = 0.01
+"""Losses that differ by less than this share are as good as each other."""
+
 
 class KernelScores(NamedTuple):
     """What a search tried. Lower is better."""
@@ -50,8 +53,22 @@ def _search(
     assert linear.spectrum is not None
     xp, factorization = library.xp, Factorization(linear.moments, linear.penalty, linear.spectrum)
     deciding = criterion.deciding_targets(factorization, design.problem.dtype)
-    losses = xp.where(xp.isnan(found.losses), xp.inf, found.losses)
-    if per_target:
-        losses = xp.min(curves(losses, None), axis=0)[None, None, :]
-    lowest, model = xp.min(curves(losses, deciding)), design.model(factorization, linear.alpha)
-    return float(lowest), model, found.alphas, curves(found.losses, None)
+    rounding, kernel = design.rounding(factorization), design.columns.kernel
+    spoilt = rounding.spoils(found.alphas[:, None])
+    spoilt = spoilt if per_target else xp.any(spoilt, axis=1, keepdims=True)
+    every = curves(found.losses, None if per_target else deciding)
+    every = xp.where(xp.isnan(every), xp.inf, every)
+    sound = xp.where(spoilt, xp.inf, every)
+    best, unchecked = xp.min(sound, axis=0), xp.min(every, axis=0)
+    # The default grid of a kernel of distances just ends where the digits do. Elsewhere a spoilt
+    # alpha that scores better shows that the answer lies among those that cannot be computed.
+    missed = best > unchecked + SAME_SCORE * xp.abs(unchecked)
+    if (alphas is not None or not kernel.is_stationary) and xp.any(missed):
+        raise rounding.refusal(float(xp.min(xp.where(missed, linear.alpha, xp.inf))), kernel)
+    alpha = xp.take(found.alphas, xp.argmin(sound, axis=0))[None, :]
+    lowest = curves(best[None, None, :], deciding) if per_target else best
+    tried, losses = found.alphas, xp.where(spoilt, xp.nan, curves(found.losses, None))
+    if alphas is None:
+        first = int(xp.count_nonzero(xp.all(spoilt, axis=1)))
+        tried, losses = tried[first:], losses[first:, :]
+    return float(xp.min(lowest)), design.model(factorization, alpha), tried, losses

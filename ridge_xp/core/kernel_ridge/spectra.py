@@ -29,7 +29,7 @@ def exact_spectrum(moments: FactoredMoments, weight: Array | None) -> Spectrum:
     xp, n = library.xp, R.shape[0]
     w = library.zeros(n) + 1 if weight is None else library.promote(weight)
     root = xp.sqrt(w)
-    size = safe_divisor(xp.sqrt(w @ column_squares(moments)))
+    size = exact_norm(moments, weight)
     # The intercept and the rows of weight 0 get an eigenvalue of −2 size, apart from all others.
     matrix = R - (moments.intercept * (R @ w + 2 * size * root) / moments.weight)[:, None]
     if weight is not None:
@@ -52,6 +52,13 @@ def exact_spectrum(moments: FactoredMoments, weight: Array | None) -> Spectrum:
     mix = library.eye(n + 1)
     mix *= pseudo_reciprocal(spectrum.eigenvalues)
     return spectrum._replace(basis=Basis(root, spectrum.left.T, mix, None, None))
+
+
+def exact_norm(moments: FactoredMoments, weight: Array | None) -> Array:
+    """The Frobenius norm of the weighted K, from the moments of X = K."""
+    library, squares = library_of(moments), column_squares(moments)
+    total = library.xp.sum(squares) if weight is None else library.promote(weight) @ squares
+    return safe_divisor(library.xp.sqrt(total))
 
 
 def rounding_error(size: Array) -> Array:
