@@ -42,7 +42,8 @@ def fit_each(
         A dense array or a data frame. A 3-D X is differentiable, and y and `sample_weight` then
         have the same leading axis.
     by : (n_samples,) labels, or the name of a column or an index level of X
-        The group of each row of a 2-D X. Groups may be of any lengths and in any order.
+        The group of each row of a 2-D X. Groups may be of any lengths and in any order. With a
+        list of names or of columns, each combination is a group, and its key is a tuple.
     min_rows : int
         A group with fewer rows of positive weight is NaN. By default it is the number of
         parameters that have no penalty.
@@ -100,7 +101,7 @@ def rolling(
         A fit with fewer rows of positive weight is NaN. By default the window must start no earlier
         than the first such row, and hold as many as there are parameters, if it is that long.
     by : (n_samples,) labels, or the name of a column or an index level of X
-        Roll within each group. The results stay in the order of the rows.
+        Roll within each group, as `fit_each` forms them. The results stay in the order of the rows.
 
     The other arguments are those of `fit`, and apply to each window alone.
     """

@@ -1,6 +1,7 @@
 """Reads the rows, the labels and the options of `fit_each` and `rolling`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, get_args
 
@@ -25,10 +26,10 @@ from ..values.arrays import (
     join_library,
     require_finite,
 )
-from ..values.frames import Table, index_of, read_table
+from ..values.frames import Table, index_of, read_table, require_same_index
 from ..values.header import Header
 from ..values.integers import require_harmless_rounding
-from ..values.labels import label_array, label_codes, missing_labels
+from ..values.labels import label_array, label_codes, missing_labels, split_columns
 from ..values.tracing import require_no_truncation, to_library, tracing_library
 from .options import choice, per_target
 from .penalty import excludes_columns, read_penalty
@@ -56,9 +57,53 @@ def read_decay(halflife: object) -> float:
 
 
 def split_labels(X: Any, by: Any) -> tuple[Any, Any]:
-    """X and the labels. `by` may name a level of X's index, or a column, which then leaves X."""
-    if not isinstance(by, str):
+    """X and one label a row, which is a tuple if `by` is several columns or their names."""
+    if isinstance(by, str):
+        return _named(X, by)
+    shape = (len(X),) if isinstance(X, list | tuple) else getattr(X, "shape", ())
+    if by is None or not shape:
         return X, by
+    n = shape[0]
+    if isinstance(by, list | tuple) and by and _has_names(X, by, n):
+        columns = []
+        for part in by:
+            X, column = _named(X, part) if isinstance(part, str) else (X, part)
+            columns.append(column)
+    else:
+        columns = split_columns(by, "by", n)
+    return X, columns[0] if len(columns) == 1 else _tuples(X, columns, n)
+
+
+def _has_names(X: Any, by: Sequence[Any], n: int) -> bool:
+    """Whether a list holds names, and not a label for each of the n rows."""
+    names = [*getattr(X, "column_names", getattr(X, "columns", ()))]
+    names += getattr(index_of(X), "names", ())
+    if not names:
+        return False
+    if len(by) == n:
+        return n <= len(names) and len({x for x in by if isinstance(x, str)} & {*names}) == n
+    return len(by) <= len(names) + 1 and any(isinstance(x, str) for x in by)
+
+
+def _tuples(X: Any, columns: Sequence[Any], n: int) -> HostArray:
+    """(n,): each row's labels together, or None where it lacks any."""
+    require_same_index({"X": X} | {f"by[{j}]": column for j, column in enumerate(columns)})
+    parts = []
+    for j, column in enumerate(columns):
+        labels = np.asarray(label_array(column, f"by[{j}]"))
+        if labels.shape != (n,):
+            raise ValueError(
+                f"by[{j}] has shape {labels.shape} but X has {n} rows; pass one label a row"
+            )
+        # Python has no nanoseconds, and would take such dates for whole numbers.
+        parts.append((labels.astype("M8[us]") if labels.dtype.kind == "M" else labels).tolist())
+    together = np.fromiter(zip(*parts, strict=True), object, n)
+    together[missing_labels(dict(enumerate(columns)), "by", n)] = None
+    return together
+
+
+def _named(X: Any, by: str) -> tuple[Any, Any]:
+    """X and the labels in a level of its index, or in a column, which then leaves X."""
     import narwhals as nw
 
     frame, index = nw.from_native(X, eager_only=True, pass_through=True), index_of(X)
@@ -136,6 +181,10 @@ def on_every_device(data: Data) -> Data:
 def read_groups(by: Any, data: Data) -> tuple[Groups, HostArray]:
     """The rows of each label, and the labels."""
     codes, labels = label_codes(by, "by", data.rows.size, data.table)
+    if isinstance(labels[0], tuple):
+        with suppress(TypeError):  # Labels with no order stay in that of their first rows.
+            order = np.argsort(labels)
+            codes, labels = np.argsort(order)[codes], labels[order]
     return _groups(codes), labels
 
 
