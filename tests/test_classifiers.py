@@ -371,3 +371,20 @@ def test_jit_with_labels_that_are_closed_over():
     run = jax.jit(lambda X, w: rx.RidgeClassifier(class_weight="balanced").fit(X, y, w).predict(X))
     theirs = linear_model.RidgeClassifier(class_weight="balanced").fit(X, y, w)
     np.testing.assert_array_equal(run(rows, weights), theirs.predict(X))
+
+
+@pytest.mark.parametrize("multilabel", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_under_jit_a_dropped_row_does_not_count_towards_the_balance(multilabel):
+    jax = pytest.importorskip("jax")
+    rows, labels = X.astype(np.float32), indicators(X) if multilabel else y
+    gaps = np.flatnonzero(y == 0)[:8]
+    rows[gaps, 1] = np.nan
+    model = rx.RidgeClassifier(class_weight="balanced", missing="drop")
+    found = jax.jit(lambda rows: clone(model).fit(rows, labels).coef_)(rows)
+    expected = model.fit(np.delete(X, gaps, 0), np.delete(labels, gaps, 0)).coef_
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_bounds_with_gcv_on_batches_name_the_criterion():
+    with pytest.raises(ValueError, match="cv='gcv' is a formula"):
+        rx.RidgeClassifierCV(positive=True, cv="gcv").fit(cut(X, y))

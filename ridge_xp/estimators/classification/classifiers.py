@@ -29,7 +29,7 @@ from ..options import ClassifierOptions, SelectionOptions, SolverHints
 from .batches import Seen, all_labels, encoded, seen_with, seen_with_batches, widened
 from .response import split_response
 from .selection import cv_by_labels, scoring_by_labels
-from .weights import class_weights, is_balanced, require_weighted_classes
+from .weights import class_weights, is_balanced, require_weighted_classes, traced_balance
 
 PLAIN_KEYS = {"X", "y", "sample_weight"}
 
@@ -86,6 +86,8 @@ class _Classifier(ClassifierMixin, TakesFormula, ClassifierOptions):
     ) -> Training:
         labels, place = read_labels({"X": X, "y": y, **rows}, None, self.missing)
         y, weight = labels.encoded(place, self._class_weights(labels))
+        if is_balanced(self.class_weight) and (own := traced_balance(labels, place)) is not None:
+            weight = own
         options = self._for_labels(
             self._options_with(formula), labels, rows.get("groups") is not None
         )
@@ -276,7 +278,7 @@ class RidgeClassifierCV(Selecting, _Classifier, SelectionOptions):
 
     def _needs_labels_first(self, runner: Runner) -> bool:
         bounded = self._options()["bounds"] is not None
-        by_rows = bounded if self.cv is None else holds_out(self.cv)
+        by_rows = bounded or (self.cv is not None and holds_out(self.cv))
         return by_rows or super()._needs_labels_first(runner)
 
     @property

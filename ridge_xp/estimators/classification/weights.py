@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import NUMPY, HostArray
-from ...inputs.rows.classes import Classes, Labels
+from ..._backend import NUMPY, Array, HostArray
+from ...inputs.rows.classes import Classes, Labels, Place
 from ...inputs.values.arrays import parameter
 
 
@@ -35,6 +35,22 @@ def class_weights(class_weight: Any, labels: Labels) -> HostArray | None:
         )
     given = dict(class_weight)
     return np.asarray(parameter([given.get(x, 1.0) for x in classes.labels], "class_weight", NUMPY))
+
+
+def traced_balance(labels: Labels, place: Place) -> Array | None:
+    """(n,): the rows' weights times the balanced ones, if tracing hides which rows have weight."""
+    library, weight = place
+    if weight is None or not library.is_traced(weight):
+        return None
+    xp, codes, multilabel = library.xp, labels.codes, labels.classes.multilabel
+    used, size = library.promote(weight > 0), 2 if multilabel else len(labels.classes.labels)
+    weight = library.promote(weight)
+    for column in codes.T if multilabel else [codes]:
+        own = library.asarray(column.astype(np.intp))
+        counts = library.segment_sum(xp.ones_like(used)[:, None], used, own, size)[:, 0]
+        present = library.promote(xp.count_nonzero(counts))
+        weight = weight * xp.take(xp.sum(used) / xp.clip(present * counts, 1.0, None), own)
+    return weight
 
 
 def require_weighted_classes(class_weight: Any, classes: Classes) -> None:
