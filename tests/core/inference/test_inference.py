@@ -235,3 +235,10 @@ def test_score_targets(xp, small_blocks, scoring):
         }
         expected.append(scores[scoring])
     xp.close(result.score_targets(xp(new), xp(truth), scoring, sample_weight=xp(w)), expected)
+
+
+def test_the_default_method_is_refused_without_the_name_of_another():
+    wide = np.random.default_rng(0).normal(size=(12, 31))
+    fit = rx.fit(wide[:, 1:], wide[:, 0], cov_type="HC3")
+    with pytest.raises(ValueError, match=r"^with no more rows than parameters.*'classic'"):
+        fit.predict_interval(wide[:, 1:])

@@ -29,7 +29,8 @@ class Auto(Method):
 
     def require_support(self, fit: Inference) -> None:
         if not fit.is_classic and fit.library.known(fit.is_wide()):
-            _for_wide_data(fit).require_support(fit)
+            subject = "with no more rows than parameters, every test and interval"
+            _for_wide_data(fit).require_plain_errors(fit, subject)
 
     def _choose(self, fit: Inference, wide: Array, other: Method, make: Callable[[Method], T]) -> T:
         """`other` cannot honour a robust covariance. Debiased tests of wide data are then NaN."""

@@ -33,17 +33,20 @@ class Method(ABC):
 
     def require_support(self, fit: Inference) -> None:
         """Raise `UnsupportedError` for a fit that this method cannot test."""
+        self.require_plain_errors(fit, f"method={self.name!r}, like all those for wide data,")
+
+    def require_plain_errors(self, fit: Inference, subject: str) -> None:
+        """Refuse a covariance that this method would ignore. The message opens with `subject`."""
         if fit.model.moments.decay is not None and not self.uses_covariance:
             raise UnsupportedError(
-                f"method={self.name!r}, like all those for wide data, reads weights as precisions, "
-                "which those of scaled moments are not; use more rows than columns and "
-                "method='debiased'"
+                f"{subject} reads weights as precisions, which those of scaled moments are not; "
+                "use more rows than columns and the default method"
             )
         if fit.model.sandwich is not None and not self.uses_covariance:
             raise UnsupportedError(
-                f"method={self.name!r}, like all those for wide data, assumes independent errors "
-                "of one variance, so it cannot honour a robust cov_type or error_cov; fit with "
-                "cov_type='classic', or use more rows than columns and method='debiased'"
+                f"{subject} assumes independent errors of one variance, so it cannot honour a "
+                "robust cov_type or error_cov; fit with cov_type='classic', or use more rows than "
+                "columns and the default method"
             )
 
     def parameters(self, fit: Inference) -> Estimate:
