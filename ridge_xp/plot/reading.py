@@ -82,7 +82,7 @@ def read_result(value: object, target: object, *, path: bool = False) -> tuple[R
     """The result for one target, given by its position or its name."""
     source = "rx.path(X, y, alphas)" if path else "rx.fit(X, y), or a fitted Ridge or RidgeCV"
     result = require(result_of(value), "result", RidgeResult, source)
-    if _is_path(result) != path:
+    if result._is_sequence != path:
         if path:
             raise ValueError(f"result is a single fit, with no alpha axis; pass {source}")
         raise ValueError(f"result is a path of {len(result)} alphas; pass one fit, as result[i]")
@@ -94,13 +94,6 @@ def read_result(value: object, target: object, *, path: bool = False) -> tuple[R
     if result.intercept.ndim > path:
         raise ValueError("result is a batch of paths from jax.vmap; pass one path, as result[i]")
     return result, chosen
-
-
-def _is_path(result: RidgeResult) -> bool:
-    try:
-        return len(result) > 0
-    except TypeError:
-        return False
 
 
 def read_level(level: object) -> float:

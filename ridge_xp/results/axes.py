@@ -155,13 +155,15 @@ class Axes(Record):
         library = self._library
         return library.release(library.cast(values, dtype or self._layout.header.dtype(library)))
 
-    def _n_alphas(self) -> int:
-        if not (self._batched or self._layout.has_alphas):
-            raise TypeError("this result is a single fit, with no alpha axis; use path for several")
-        return int(self._state.alpha.shape[0])
+    @property
+    def _is_sequence(self) -> bool:
+        """Whether `result[i]` is a result: it is a path, or a batch from `jax.vmap`."""
+        return self._batched or self._layout.has_alphas
 
     def __len__(self) -> int:
-        return self._n_alphas()
+        if not self._is_sequence:
+            raise TypeError("this result is a single fit, with no alpha axis; use path for several")
+        return int(self._state.alpha.shape[0])
 
     def __bool__(self) -> bool:
         return True
@@ -171,7 +173,7 @@ class Axes(Record):
 
     def __getitem__(self, index: Any) -> Self:
         """One fit of a path, or for a slice a shorter path."""
-        count = self._n_alphas()
+        count = len(self)
         if isinstance(index, slice):
             chosen = np.arange(count)[index]
         elif self._library.is_traced(index):

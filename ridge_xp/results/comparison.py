@@ -133,7 +133,7 @@ def _fits(models: object) -> Iterator[_Fit]:
             )
         if result._library.is_traced(result._state):
             raise TypeError("table needs values; return the results from the traced function first")
-        if result._batched or result._layout.has_alphas:
+        if result._is_sequence:
             yield from (fit._replace(heading=heading) for fit in _fits(iter(result)))
             continue
         for j in range(result._state.coef.shape[1]):

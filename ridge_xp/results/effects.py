@@ -27,7 +27,7 @@ def effect_tables(result: Fitted) -> dict[str, Any]:
     library, model, layout = result._library, result._state, result._layout
     if model.effects is None:
         return {}
-    if result._batched or library.is_traced(model):
+    if not result._is_concrete:
         raise TypeError("fixed_effects needs one result with values; read it outside jit and vmap")
     header, frame = layout.header, frame_kind(None, layout.header, "fixed_effects")
     values = library.to_host(library.stop_gradient(model.effects))

@@ -221,7 +221,7 @@ class ManyFits(Record):
         """A data frame with a row for each key, target and term, as `RidgeResult.coef_table`."""
         library, header = self._library, self._layout.header
         kind, first = frame_kind(frame, header), 1 - self.fit_intercept
-        if self._batched or library.is_traced(self._state):
+        if not self._is_concrete:
             raise TypeError("coef_table needs values; call it outside jit and vmap")
         with library.scope():
             ridge, estimate = self._ridge(), self._estimate()

@@ -75,6 +75,6 @@ class Moments(Record):
         return type(self)(library_of(state).promote_floats(state), self._layout)
 
     def __repr__(self) -> str:
-        if self._batched or self._library.is_traced(self._state):
+        if not self._is_concrete:
             return "Moments(traced)"
         return f"Moments({self.n_samples:,} rows, {self.n_features:,} features, {self._library})"

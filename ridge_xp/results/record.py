@@ -59,6 +59,11 @@ class Record:
     def _batched(self) -> bool:
         return bool(first_leaf(self._state).ndim > self._LEADING_NDIM)
 
+    @property
+    def _is_concrete(self) -> bool:
+        """Whether it is one record whose values can be read: neither a batch nor traced."""
+        return not (self._batched or self._library.is_traced(self._state))
+
     def _member(self, index: Any) -> Self:
         return type(self)(tree_map(lambda x: x[index], self._state), self._layout)
 

@@ -57,7 +57,7 @@ class RidgeResult(Predictions):
     def __repr__(self) -> str:
         if self._library.is_traced(self._state):
             return "RidgeResult(traced)"
-        several = self._batched or self._layout.has_alphas
+        several = self._is_sequence
         parts = [f"{len(self)} alphas" if several else None]
         if self._layout.header.has_targets:
             parts.append(f"{self._state.coef.shape[-2]} targets")

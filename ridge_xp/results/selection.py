@@ -159,10 +159,9 @@ class Selection(Record):
         return f"Selection({choice}, by {self._layout.criterion}, of {count} alphas)"
 
     def _repr_html_(self) -> str:
-        plain = self._batched or self._library.is_traced(self._state)
-        return (
-            Summary([Section(repr(self))]) if plain else self._report(self._near_best())
-        )._repr_html_()
+        if not self._is_concrete:
+            return Summary([Section(repr(self))]).to_html()
+        return self._report(self._near_best()).to_html()
 
     def _mean_scores(self) -> HostArray:
         """(alphas,) on the host: the mean over folds, and over the targets that decide alpha."""
@@ -188,7 +187,7 @@ class Selection(Record):
 
     def summary(self, max_rows: int | None = MOST_ROWS) -> Summary:
         """The score of each alpha, averaged over folds and targets."""
-        if self._batched or self._library.is_traced(self._state):
+        if not self._is_concrete:
             raise TypeError("summary needs one selection with values; call it outside jit and vmap")
         return self._report(shown(self._state.alphas.shape[0], max_rows))
 

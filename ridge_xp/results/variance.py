@@ -198,12 +198,13 @@ class VarianceAnalysis(Record):
         return f"VarianceAnalysis({directions} directions, {alphas} alpha(s))"
 
     def _repr_html_(self) -> str:
-        plain = self._batched or self._library.is_traced(self._state) or self._layout.has_alphas
-        return (Summary([Section(repr(self))]) if plain else self.summary(20))._repr_html_()
+        if not self._is_concrete or self._layout.has_alphas:
+            return Summary([Section(repr(self))]).to_html()
+        return self.summary(20).to_html()
 
     def summary(self, max_rows: int | None = MOST_ROWS) -> Summary:
         """The variances and their reduction in each direction; for a grid, at up to ten alphas."""
-        if self._batched or self._library.is_traced(self._state):
+        if not self._is_concrete:
             raise TypeError("summary needs one analysis with values; call it outside jit and vmap")
         count = self._state.alpha.shape[0]
         picks = np.unique(np.linspace(0, count - 1, min(count, 10)).round().astype(int))

@@ -120,7 +120,7 @@ def long_frame(columns: dict[str, HostArray], shape: tuple[int, ...], frame: str
 def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: str | None) -> Any:
     header = result._layout.header
     frame = frame_kind(frame, header)
-    if result._batched or result._library.is_traced(result._state):
+    if not result._is_concrete:
         raise TypeError(
             "coef_table needs one result with values; call it outside jit, on result[i]"
         )

@@ -25,7 +25,7 @@ def summarise(
         header, title = result._layout.header, "Ridge regression"
         if header.has_targets:
             title += f", target {header.target_names[j] if header.target_names else j}"
-        if result._batched or result._layout.has_alphas:
+        if result._is_sequence:
             if wanted.is_given:
                 raise ValueError(
                     "keep and drop choose coefficients, but the summary of a path lists alphas; "
