@@ -74,17 +74,13 @@ class KernelResult(Record):
         state = moved(self._state, backend, self.header.single_precision)
         return type(self)(library_of(state).promote_floats(state), self._layout)
 
-    def _by_target(self, values: Array, axis: int) -> Array:
-        """Without the target axis, if y had none."""
-        return values if self.header.has_targets else values[(slice(None),) * axis + (0, ...)]
-
     def _by_row(self, values: Array, data: Data) -> Array:
         """(rows, 1, k, ...) values with the user's axes, and NaN where a feature was missing."""
         library = self._library
         if data.left_out is not None:
             missing = library.xp.reshape(data.left_out, (-1,) + (1,) * (values.ndim - 1))
             values = library.xp.where(missing, library.xp.nan, values)
-        return self._by_target(library.cast(values[:, 0, ...], data.dtype), 1)
+        return self._target_axis_as_given(library.cast(values[:, 0, ...], data.dtype), 1)
 
     def _remembered(self, compute: Callable[["KernelResult"], T]) -> T:
         """Compute a value once, unless it belongs to a trace, as every new array does in `jit`."""

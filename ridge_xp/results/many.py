@@ -63,16 +63,13 @@ class ManyFits(Record):
         targets = f"{k} targets, " * self._layout.header.has_targets
         return f"ManyFits({len(self):,} problems, {targets}{p} features, {self._library})"
 
-    def _arrange(self, values: Array, axis: int = 1) -> Array:
-        """Without the axis of targets, if y had none."""
-        if self._layout.header.has_targets:
-            return values
-        return values[(*[slice(None)] * axis, 0, ...)]
+    def _value(self, values: Array) -> Array:
+        return self._export(self._target_axis_as_given(values, 1))
 
     def _answer(self, values: Array, axis: int = 1) -> Array:
         library = self._library
         dtype = self._layout.header.dtype(library)
-        return library.release(library.cast(self._arrange(values, axis), dtype))
+        return library.release(library.cast(self._target_axis_as_given(values, axis), dtype))
 
     def to_backend(self, backend: str) -> Self:
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`, on its GPU if it has one."""
@@ -108,19 +105,19 @@ class ManyFits(Record):
     @numeric
     def coefficients(self) -> Array:
         """(problems, targets, features), in the units of the data."""
-        return self._export(self._arrange(self._state.solution.coef))
+        return self._value(self._state.solution.coef)
 
     @property
     @numeric
     def intercept(self) -> Array:
         """(problems, targets); 0 without `fit_intercept`."""
-        return self._export(self._arrange(self._state.solution.intercept))
+        return self._value(self._state.solution.intercept)
 
     @property
     @numeric
     def r_squared(self) -> Array:
         """(problems, targets): 1 − RSS over the sum of squares about the mean."""
-        return self._export(self._arrange(self._state.solution.r_squared))
+        return self._value(self._state.solution.r_squared)
 
     @property
     @numeric
@@ -135,7 +132,7 @@ class ManyFits(Record):
         """(rows, targets): after `rolling`, each row as the model one row earlier predicts it."""
         if self._state.forecasts is None:
             raise AttributeError("only the result of rolling has forecasts; use predict(X, by=...)")
-        return self._export(self._arrange(self._state.forecasts))
+        return self._value(self._state.forecasts)
 
     @property
     def n_features(self) -> int:

@@ -67,6 +67,12 @@ class Record:
     def _member(self, index: Any) -> Self:
         return type(self)(tree_map(lambda x: x[index], self._state), self._layout)
 
+    def _target_axis_as_given(self, values: Array, axis: int) -> Array:
+        """`values` without their `axis` of targets, if y had none."""
+        if self._layout.header.has_targets:
+            return values
+        return values[(slice(None),) * (axis % values.ndim) + (0, ...)]
+
     def _export(self, values: Array) -> Array:
         """Give an array to the caller, in the data's float type."""
         library = self._library

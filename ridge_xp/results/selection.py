@@ -35,13 +35,14 @@ class Selection(Record):
     _layout: SelectionLayout
     _LEADING_NDIM = 1
 
-    def _by_target(self, values: Array) -> Array:
+    def _value(self, values: Array) -> Array:
+        """Give the caller values whose last axis is the targets, with NaN for a failed fit."""
         model, xp = self._state.model, self._library.xp
         if model.ok is not None:
             values = xp.where(model.ok[0, 0], values, xp.nan)
         if model.mean_gaps is not None:  # A target may have had too few rows.
             values = xp.where(xp.isnan(model.coef[0, :, 0]), xp.nan, values)
-        return self._export(values if self._layout.header.has_targets else values[..., 0])
+        return self._export(self._target_axis_as_given(values, -1))
 
     @property
     @numeric
@@ -53,13 +54,13 @@ class Selection(Record):
     @numeric
     def scores(self) -> Array:
         """(alphas, targets): the mean over folds."""
-        return self._by_target(self._library.xp.mean(self._state.losses, axis=1))
+        return self._value(self._library.xp.mean(self._state.losses, axis=1))
 
     @property
     @numeric
     def fold_scores(self) -> Array:
         """(alphas, folds, targets). Leave-one-out, GCV and REML count as one fold."""
-        return self._by_target(self._state.losses)
+        return self._value(self._state.losses)
 
     @property
     @numeric
@@ -69,7 +70,7 @@ class Selection(Record):
         With bands, it is the one penalty that would give the same total prior variance.
         """
         alpha = self._state.model.alpha[0, :]
-        return self._by_target(alpha) if self._layout.per_target else self.best.alpha
+        return self._value(alpha) if self._layout.per_target else self.best.alpha
 
     def _band_penalties(self) -> BandPenalties:
         if self._state.bands is None:
@@ -78,7 +79,7 @@ class Selection(Record):
 
     def _by_band(self, values: Array) -> Array:
         """From (k, bands)."""
-        return self._export(values if self._layout.header.has_targets else values[0, ...])
+        return self._export(self._target_axis_as_given(values, 0))
 
     @property
     def bands(self) -> tuple[Hashable, ...] | None:
@@ -105,7 +106,7 @@ class Selection(Record):
                 "this selection keeps no predictions; pass keep_predictions=True to select, "
                 "and residuals=True to save"
             )
-        return self._by_target(self._state.predictions)
+        return self._value(self._state.predictions)
 
     @property
     def best(self) -> RidgeResult:
@@ -133,7 +134,7 @@ class Selection(Record):
         found = self.best._across(
             lambda own: variance_components(own._inference.factorization(), own._state.alpha), 1
         )
-        return VarianceComponents(*(self._by_target(values[0, :]) for values in found))
+        return VarianceComponents(*(self._value(values[0, :]) for values in found))
 
     def to_backend(self, backend: str) -> Self:
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`."""

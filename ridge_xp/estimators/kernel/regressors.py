@@ -82,7 +82,8 @@ class _KernelRegressor(RegressorMixin, Estimator[KernelResult]):
         """In the widest float, since the terms of a prediction are far larger than their sum."""
         result = self._trained
         with result._library.on_device():
-            values = values if target_axis is None else result._by_target(values, target_axis)
+            if target_axis is not None:
+                values = result._target_axis_as_given(values, target_axis)
             return result._library.expose(values)
 
     @property
