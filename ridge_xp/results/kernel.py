@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self, TypeVar, get_args
 
-from .._backend import Array, library_of, load, loops
+from .._backend import Array, load, loops
 from ..core.factorization.points import predict
 from ..core.fitting.model import Model
 from ..core.inference.estimates import Estimate
@@ -30,7 +30,7 @@ from ..inputs.values.arrays import require_finite
 from ..inputs.values.header import Header
 from .new_rows.lazy import by_partition
 from .new_rows.predictions import Kind
-from .record import Record, moved, numeric
+from .record import Record, numeric
 
 T = TypeVar("T")
 
@@ -71,8 +71,7 @@ class KernelResult(Record):
         return int(self._state.model.landmarks.shape[1])
 
     def to_backend(self, backend: str) -> Self:
-        state = moved(self._state, backend, self.header.single_precision)
-        return type(self)(library_of(state).promote_floats(state), self._layout)
+        return self._moved(self._state, backend)
 
     def _by_row(self, values: Array, data: Data) -> Array:
         """(rows, 1, k, ...) values with the user's axes, and NaN where a feature was missing."""

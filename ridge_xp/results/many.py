@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._backend import Array, HostArray, library_of, tree_map
+from .._backend import Array, HostArray, tree_map
 from ..core.inference.estimates import Estimate, Totals
 from ..core.many.errors import Errors
 from ..core.many.fits import Fits, errors_of, predict_own
@@ -21,7 +21,7 @@ from ..inputs.values.array_like import ArrayLike
 from ..inputs.values.frames import Table
 from ..inputs.values.header import Header
 from ..inputs.values.labels import label_codes
-from .record import Record, moved, numeric
+from .record import Record, numeric
 from .reports.coefficients import FrameName, estimate_columns, frame_kind
 
 
@@ -73,8 +73,7 @@ class ManyFits(Record):
 
     def to_backend(self, backend: str) -> Self:
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`, on its GPU if it has one."""
-        state = moved(self._finished(), backend, self._layout.header.single_precision)
-        return type(self)(library_of(state).promote_floats(state), self._layout)
+        return self._moved(self._finished(), backend)
 
     def _with_plain_keys(self) -> Self:
         """With labels that a file can hold."""

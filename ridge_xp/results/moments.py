@@ -2,12 +2,12 @@
 
 from typing import Any, Literal, NamedTuple, Self
 
-from .._backend import Array, library_of
+from .._backend import Array
 from ..core.moments.merging import MergeStack
 from ..inputs.streams.accumulator import Accumulator
 from ..inputs.values.array_like import ArrayLike
 from ..inputs.values.header import Header
-from .record import Record, moved
+from .record import Record
 
 
 class MomentsLayout(NamedTuple):
@@ -71,8 +71,7 @@ class Moments(Record):
 
     def to_backend(self, backend: str) -> Self:
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`."""
-        state = moved(self._state, backend, self._layout.header.single_precision)
-        return type(self)(library_of(state).promote_floats(state), self._layout)
+        return self._moved(self._state, backend)
 
     def __repr__(self) -> str:
         if not self._is_concrete:

@@ -67,6 +67,11 @@ class Record:
     def _member(self, index: Any) -> Self:
         return type(self)(tree_map(lambda x: x[index], self._state), self._layout)
 
+    def _moved(self, state: Any, backend: str) -> Self:
+        """A record of `state` in another library, in the widest float that it has."""
+        state = moved(state, backend, self._layout.header.single_precision)
+        return type(self)(library_of(state).promote_floats(state), self._layout)
+
     def _target_axis_as_given(self, values: Array, axis: int) -> Array:
         """`values` without their `axis` of targets, if y had none."""
         if self._layout.header.has_targets:
