@@ -14,7 +14,7 @@ from ..inputs.formulas import Formula
 from ..inputs.values.header import Header
 from .layout import Layout
 from .record import Record, moved, numeric
-from .reports.report import MOST_ROWS, Section, Summary, gap_row, number, shown
+from .reports.report import MOST_ROWS, Section, Summary, abridged, number
 from .result import RidgeResult
 
 
@@ -162,7 +162,7 @@ class Selection(Record):
     def _repr_html_(self) -> str:
         if not self._is_concrete:
             return Summary([Section(repr(self))]).to_html()
-        return self._report(self._near_best()).to_html()
+        return self._report(near_best=True).to_html()
 
     def _mean_scores(self) -> HostArray:
         """(alphas,) on the host: the mean over folds, and over the targets that decide alpha."""
@@ -180,28 +180,23 @@ class Selection(Record):
             )
             return library.to_host(curves(losses, highest(grades)))[:, 0]
 
-    def _near_best(self) -> list[int | None]:
-        """The ends of the grid, and the rows around the lowest mean score."""
-        curve = self._mean_scores()
-        last, best = len(curve) - 1, int(np.argmin(np.nan_to_num(curve, nan=np.inf)))
-        return [*sorted({0, last, *range(max(best - 4, 0), min(best + 4, last) + 1)})]
-
     def summary(self, max_rows: int | None = MOST_ROWS) -> Summary:
         """The score of each alpha, averaged over folds and targets."""
         if not self._is_concrete:
             raise TypeError("summary needs one selection with values; call it outside jit and vmap")
-        return self._report(shown(self._state.alphas.shape[0], max_rows))
+        return self._report(max_rows)
 
-    def _report(self, picked: list[int | None]) -> Summary:
+    def _report(self, max_rows: int | None = None, near_best: bool = False) -> Summary:
         host = self._library.to_host
         alphas, curve = host(self._state.alphas), self._mean_scores()
         chosen = host(self._state.model.alpha)
-        rows = [
-            gap_row(len(alphas) - len(picked) + 1, 4)
-            if i is None
-            else [str(i), number(alphas[i]), number(curve[i], 7), "*" * (alphas[i] in chosen)]
-            for i in picked
-        ]
+        picked = _near_best(curve) if near_best else range(len(alphas))
+
+        def row(place: int) -> list[str]:
+            i = picked[place]
+            return [str(i), number(alphas[i]), number(curve[i], 7), "*" * (alphas[i] in chosen)]
+
+        rows = abridged(len(picked), max_rows, 4, row)
         facts = [("Criterion", self._layout.criterion), ("alpha", self._choice())]
         table = Section("Choice of alpha", facts, ["", "alpha", "score", "chosen"], rows)
         return Summary([table] if self.bands is None else [table, self._band_table(self.bands)])
@@ -211,10 +206,14 @@ class Selection(Record):
         alphas = alphas[~np.isnan(alphas[:, 0])]
         middle, off = np.sort(alphas, axis=0)[(len(alphas) - 1) // 2], np.isinf(alphas).sum(axis=0)
         head = ["", "median alpha", "targets off"] if self._layout.per_target else ["", "alpha"]
-        rows = [
-            gap_row(len(labels) - MOST_ROWS, len(head))
-            if i is None
-            else [str(labels[i]), number(middle[i]), str(off[i])][: len(head)]
-            for i in shown(len(labels), MOST_ROWS)
-        ]
-        return Section("Bands", [], head, rows)
+
+        def row(i: int) -> list[str]:
+            return [str(labels[i]), number(middle[i]), str(off[i])][: len(head)]
+
+        return Section("Bands", [], head, abridged(len(labels), MOST_ROWS, len(head), row))
+
+
+def _near_best(curve: HostArray) -> list[int]:
+    """The ends of the grid, and the places around the lowest score."""
+    last, best = len(curve) - 1, int(np.argmin(np.nan_to_num(curve, nan=np.inf)))
+    return sorted({0, last, *range(max(best - 4, 0), min(best + 4, last) + 1)})

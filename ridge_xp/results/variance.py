@@ -15,7 +15,7 @@ from ..inputs.values.frames import read_table
 from ..inputs.values.header import Header
 from ..inputs.values.names import by_name, feature_axis, is_series
 from .record import Record, numeric
-from .reports.report import MOST_ROWS, Section, Summary, gap_row, number, shown
+from .reports.report import MOST_ROWS, Section, Summary, abridged, number
 
 
 class AnalysisLayout(NamedTuple):
@@ -218,12 +218,11 @@ class VarianceAnalysis(Record):
         parts = (design.coef_variance, design.fitted_variance)
         columns = [host(ridge.eigenvalues), *(host(f(x))[0] for f in parts for x in (plain, ridge))]
         reduction, count = host(design.direction_reduction(ridge))[0], len(columns[0])
-        rows = [
-            gap_row(count - (max_rows or 0), 7)
-            if j is None
-            else [str(j), *(number(c[j]) for c in columns), f"{reduction[j]:.2%}"]
-            for j in shown(count, max_rows)
-        ]
+
+        def row(j: int) -> list[str]:
+            return [str(j), *(number(c[j]) for c in columns), f"{reduction[j]:.2%}"]
+
+        rows = abridged(count, max_rows, 7, row)
         rows.append(["total", *(number(c.sum()) for c in columns), ""])
         facts = [
             ("alpha", number(host(ridge.alpha).item())),

@@ -1,9 +1,10 @@
 """`Summary`: tables that print as text, and convert to LaTeX, Markdown and HTML."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from . import formats
+from .formats import Row
 from .formats import Section as Section
 
 MOST_ROWS = 100
@@ -40,12 +41,9 @@ def number(value: float, digits: int = 5) -> str:
     return "n/a" if math.isnan(value) else f"{value:.{digits}g}"
 
 
-def shown(count: int, most: int | None = MOST_ROWS) -> list[int | None]:
-    """Row numbers to show, with None where the middle of a long table is left out."""
+def abridged(count: int, most: int | None, width: int, row: Callable[[int], Row]) -> list[Row]:
+    """`row(i)` for each i below `count`. Beyond `most` rows, one stands for those in the middle."""
     if most is None or count <= most:
-        return list(range(count))
-    return [*range(most - most // 2), None, *range(count - most // 2, count)]
-
-
-def gap_row(hidden: int, width: int) -> list[str]:
-    return [f"({hidden:,} more)", *["..."] * (width - 1)]
+        return [*map(row, range(count))]
+    gap = [f"({count - most:,} more)", *["..."] * (width - 1)]
+    return [*map(row, range(most - most // 2)), gap, *map(row, range(count - most // 2, count))]

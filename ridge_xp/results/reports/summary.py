@@ -8,7 +8,7 @@ from ...core.inference.methods.sampling import DEBIASED
 from ..fitted import Fitted
 from .coefficients import Tests, one_target, term_columns, term_names
 from .notes import bound_notes, df_range, flat, untested
-from .report import Section, Summary, gap_row, number, shown
+from .report import Section, Summary, abridged, number
 from .wanted import Wanted, term_members
 
 MOST_TARGETS = 10
@@ -48,10 +48,7 @@ def overview(result: Fitted) -> Summary:
     if len(coef) > 1:
         return Summary([Section(repr(result), notes=["summary() shows the fits."])])
     names = result.feature_names
-    rows = [
-        gap_row(len(names) - 20, 2) if j is None else [names[j], number(coef[0, j])]
-        for j in shown(len(names), 20)
-    ]
+    rows = abridged(len(names), 20, 2, lambda j: [names[j], number(coef[0, j])])
     notes = ["summary() adds standard errors and tests."]
     return Summary([Section(repr(result), (), ["", "coef"], rows, notes=notes)])
 
@@ -59,13 +56,9 @@ def overview(result: Fitted) -> Summary:
 def _path(result: Fitted, title: str, max_rows: int | None) -> Section:
     header = ["", "alpha", "edf", "R-squared", "mse"]
     columns = [flat(result, x) for x in (result.alpha, result.edf, result.r_squared, result.mse)]
-    count = len(columns[0])
-    rows = [
-        gap_row(count - (max_rows or 0), 5)
-        if i is None
-        else [str(i), *(number(c[i]) for c in columns)]
-        for i in shown(count, max_rows)
-    ]
+    rows = abridged(
+        len(columns[0]), max_rows, 5, lambda i: [str(i), *(number(c[i]) for c in columns)]
+    )
     facts = [
         ("Rows", f"{int(result._library.to_host(result._state.moments.n).max()):,}"),
         ("Features", f"{result.n_features:,}"),
@@ -94,16 +87,12 @@ def _fit(
     else:
         header, columns, notes = header[:3], columns[:2], [f"No tests: {tests.refusal}."]
     notes += bound_notes(result, terms, kept, names)
-    columns = [values[kept] for values in columns]
-    rows = [
-        gap_row(len(kept) - (max_rows or 0), len(header))
-        if j is None
-        else [
-            names[kept[j]],
-            *(number(c[j], d) for c, d in zip(columns, (5, 4, 5, 4, 4, 3, 5, 5), strict=False)),
-        ]
-        for j in shown(len(kept), max_rows)
-    ]
+
+    def row(i: int) -> list[str]:
+        values = (column[kept[i]] for column in columns)
+        return [names[kept[i]], *map(number, values, (5, 4, 5, 4, 4, 3, 5, 5))]
+
+    rows = abridged(len(kept), max_rows, len(header), row)
     if len(kept) < len(names):
         notes.append(f"Not shown: {len(names) - len(kept):,} of {len(names):,} coefficients.")
     return Section(title, facts, header, rows, spans, notes)
