@@ -144,7 +144,7 @@ class ManyFits(Record):
     @property
     def feature_names(self) -> tuple[str, ...]:
         """A data frame's column names, or x0, x1 and so on."""
-        return self._layout.header.names or tuple(f"x{j}" for j in range(self.n_features))
+        return self._layout.header.feature_names(self.n_features)
 
     # Inference
 

@@ -32,6 +32,10 @@ class Header(NamedTuple):
     drops_missing: bool = False
     """Whether the rows were read with `missing="drop"`, as new rows then are."""
 
+    def feature_names(self, p: int) -> tuple[str, ...]:
+        """The names of the p columns, which are x0, x1 and so on if X had none."""
+        return self.names or tuple(f"x{j}" for j in range(p))
+
     def target_label(self, j: int) -> str:
         return f"target {self.target_names[j] if self.target_names else j!r}"
 

@@ -35,7 +35,7 @@ class Parts(NamedTuple):
 
 def default_parts(header: Header, p: int) -> Parts:
     """The terms of a formula, or else the columns."""
-    labels = list(_names(header, p))
+    labels = list(header.feature_names(p))
     if not header.terms:
         return Parts(tuple(labels), tuple(range(p)))
     for term in header.terms:
@@ -45,7 +45,7 @@ def default_parts(header: Header, p: int) -> Parts:
 
 def read_parts(value: Any, name: str, header: Header, p: int) -> Parts:
     """A series, or a dict from column names to labels, is matched by name."""
-    names, order = _names(header, p), ()
+    names, order = header.feature_names(p), ()
     known = {term.name: [*term.columns] for term in header.terms}
     known |= {label: [j] for j, label in enumerate(names)}
     if isinstance(value, Mapping) and not (
@@ -68,10 +68,6 @@ def read_parts(value: Any, name: str, header: Header, p: int) -> Parts:
         if is_missing(label):
             raise ValueError(f"{name} is missing for column {column!r}; give every column a label")
     return Parts.of(labels, order)
-
-
-def _names(header: Header, p: int) -> tuple[str, ...]:
-    return header.names or tuple(f"x{j}" for j in range(p))
 
 
 def _is_scalar(value: object) -> bool:
