@@ -14,9 +14,8 @@ from ..core.selection.scoring import Scoring, targets_only
 from ..inputs.arguments.options import alpha_grid, make_problem
 from ..inputs.arguments.selection.patterns import GivenPatterns
 from ..inputs.rows.data import Data
-from ..inputs.rows.given import on_host
 from ..inputs.rows.options import Options
-from ..inputs.values.arrays import is_dask
+from ..inputs.values.arrays import is_dask, on_host
 
 NEEDS_ROWS = (
     "store_cv_results needs the rows in memory, all at once, and no bands; drop it, and read the "

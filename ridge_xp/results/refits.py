@@ -10,9 +10,9 @@ from ..core.selection.folds.base import Refits
 from ..core.selection.folds.rows import Fold, RowFolds
 from ..core.selection.scoring import require_untraced
 from ..inputs.arguments.selection.scoring import Scorer
-from ..inputs.rows.given import Given, on_host, take
+from ..inputs.rows.given import Given, take
 from ..inputs.rows.options import LABEL_OPTIONS, MODEL_OPTIONS, Options
-from ..inputs.values.arrays import as_array
+from ..inputs.values.arrays import as_array, on_host
 from ..inputs.values.labels import by_row
 from .new_rows.scores import score_models
 from .result import RidgeResult

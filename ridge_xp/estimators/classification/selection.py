@@ -11,7 +11,7 @@ from ..._backend import Array, HostArray
 from ...core.selection.scoring import Scoring
 from ...inputs.arguments.selection.scoring import Scorer, is_metric, read_scoring, scorer_of
 from ...inputs.rows.classes import Classes, Labels
-from ...inputs.rows.given import on_host
+from ...inputs.values.arrays import on_host
 from ...results.result import RidgeResult
 from ..base import BaseEstimator, ClassifierMixin
 from ..ridge import Ridge

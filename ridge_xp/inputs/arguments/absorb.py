@@ -15,6 +15,7 @@ from ..rows.data import Data
 from ..rows.matrices import weights
 from ..rows.missing import require_one_pattern
 from ..rows.options import Options
+from ..values.arrays import on_host
 from ..values.labels import label_codes, split_columns
 from .clusters import column_names
 
@@ -130,13 +131,13 @@ def _host_weights(data: Data, given: object) -> HostArray | None:
                 'under tracing, missing="drop" hides which fixed effects of absorb exist; give '
                 "the incomplete rows a sample_weight of 0 instead"
             )
-        if (own := find_library(given) or NUMPY).is_traced(given):
+        if (find_library(given) or NUMPY).is_traced(given):
             raise TypeError(
                 "sample_weight is traced, but with absorb it decides which effects exist; close "
                 "over it instead of passing it to the transformed function"
             )
-        given = given if own is NUMPY else own.to_host(given)
-        weight, library = weights(given, NUMPY.zeros(data.rows.size, 0), data.table), NUMPY
+        library, like = NUMPY, NUMPY.zeros(data.rows.size, 0)
+        weight = weights(on_host(given), like, data.table)
     return np.asarray(library.to_host(library.stop_gradient(weight)), float)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._backend import find_library
+from ..values.arrays import on_host
 from ..values.names import LISTED, Axis, by_name, is_series
 
 
@@ -60,8 +61,7 @@ def _positions(entries: list[Any], axis: Axis) -> list[int]:
 
 def position(index: Any, count: int, what: str) -> int:
     """An integer, which may count from the end, as a position among `count` things."""
-    library = find_library(index)
-    number = operator.index(index if library is None else library.to_host(index))
+    number = operator.index(on_host(index))
     if not -count <= number < count:
         raise IndexError(f"index {number} is out of range for {count} {what}")
     return number % count

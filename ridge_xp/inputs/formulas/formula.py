@@ -10,7 +10,7 @@ import numpy as np
 from ..._backend import NUMPY, HostArray, Indices, find_library
 from ..rows.data import require_weight
 from ..rows.missing import rows_without_labels, unmasked
-from ..values.arrays import as_array
+from ..values.arrays import as_array, on_host
 from ..values.frames import Table, read_table
 from ..values.header import Term
 from .columns import as_frame, column_or, combined_labels, complete_rows, names_columns
@@ -148,7 +148,7 @@ def _usable_rows(formula: Formula, data: Any, y: Any, rows: Mapping[str, Any]) -
     return np.asarray(usable & ~rows_without_labels(by_row, n))
 
 
-def _on_host(value: Any, name: str, n: int) -> HostArray:
+def _numbers_by_row(value: Any, name: str, n: int) -> HostArray:
     """Per-row numbers as (n, c). Ones stand in for none, traced ones, or a wrong length."""
     if value is not None and not np.isscalar(value):
         values = as_array(read_table(value, name).values, name)
@@ -160,12 +160,12 @@ def _on_host(value: Any, name: str, n: int) -> HostArray:
 
 def _has_number(value: Any, name: str, n: int) -> HostArray:
     """(n,): whether each row holds anything but NaN."""
-    return np.asarray(~np.isnan(_on_host(value, name, n)).all(axis=1))
+    return np.asarray(~np.isnan(_numbers_by_row(value, name, n)).all(axis=1))
 
 
 def _used_rows(weight: Any, n: int) -> HostArray:
     """(n,): whether each weight is other than 0."""
-    return np.asarray(_on_host(weight, "sample_weight", n).any(axis=1))
+    return np.asarray(_numbers_by_row(weight, "sample_weight", n).any(axis=1))
 
 
 def _blocks(
@@ -223,8 +223,7 @@ def _response(formula: Formula, data: Any, weight: Any, learning: bool = False) 
 
 
 def _agree(response: Table, y: Any) -> bool:
-    given = as_array(read_table(y, "y", response.names).values, "y")
-    given = (find_library(given) or NUMPY).to_host(given)
+    given = on_host(as_array(read_table(y, "y", response.names).values, "y"))
     if given.shape not in (response.values.shape, (*response.values.shape, 1)):
         return False
     tolerance = 1e-6 if given.dtype == np.float32 else 1e-12

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backend import HostArray, Indices, Sparse, find_library, library_of, load
-from ..values.arrays import is_sparse
+from ..values.arrays import is_sparse, on_host
 from ..values.frames import Table, read_table
 from .data import Data
 from .matrices import design
@@ -20,8 +20,8 @@ class Given(NamedTuple):
 
     def weights(self) -> HostArray | None:
         """The (n,) weights, on the host."""
-        weight = self.data.rows.weight
-        return None if weight is None else library_of(weight).to_host(weight)
+        weight: HostArray | None = on_host(self.data.rows.weight)
+        return weight
 
     def with_weight(self, index: Indices) -> tuple[Indices, HostArray | None]:
         """Those of the rows that have a positive weight, and their weights."""
@@ -66,11 +66,6 @@ def unwrapped(value: Any) -> Any:
     """What a formula made of a frame, as a plain matrix. Other values pass through."""
     value = value.values if isinstance(value, Table) else value
     return value.matrix if isinstance(value, Sparse) else value
-
-
-def on_host(value: Any) -> Any:
-    library = find_library(value)
-    return value if library is None else library.to_host(value)
 
 
 def same_rows(first: Any, second: Any, names: tuple[str, ...] | None) -> bool:

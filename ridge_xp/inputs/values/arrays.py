@@ -107,6 +107,12 @@ def as_array(value: Any, name: str) -> Array:
     return library.adopt(value)
 
 
+def on_host(value: Any) -> Any:
+    """An array of any library as a NumPy array. Anything else passes through."""
+    library = find_library(value)
+    return value if library is None else library.to_host(value)
+
+
 def is_masked(value: object) -> bool:
     """Whether it has a masked value, and no fields. This avoids the slow import of `numpy.ma`."""
     masked = "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)

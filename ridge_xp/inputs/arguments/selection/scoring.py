@@ -11,7 +11,8 @@ import numpy as np
 
 from ...._backend import HostArray, Indices, library_of
 from ....core.selection.scoring import SCORES, External, ScoreName, Scoring, require_untraced
-from ...rows.given import Given, on_host, same_rows
+from ...rows.given import Given, same_rows
+from ...values.arrays import on_host
 
 ScoringLike: TypeAlias = ScoreName | str | Callable[..., object]
 """A score of our own, or a scikit-learn scorer or its name."""

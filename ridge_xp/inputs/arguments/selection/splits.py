@@ -15,7 +15,8 @@ from ....core.selection.base import Criterion
 from ....core.selection.criteria import CRITERIA, CriterionName
 from ....core.selection.folds.rows import Fold, RowFolds
 from ....core.selection.scoring import Scoring
-from ...rows.given import Given, on_host, unwrapped
+from ...rows.given import Given, unwrapped
+from ...values.arrays import on_host
 from ...values.labels import label_codes
 from ..options import choice, flag
 from .default_cv import cv_for_source
