@@ -15,7 +15,7 @@ from ..rows.data import Data
 from ..rows.matrices import weights
 from ..rows.missing import require_one_pattern
 from ..rows.options import Options
-from ..values.arrays import on_host
+from ..values.arrays import on_host, used_rows
 from ..values.labels import label_codes, split_columns
 from .clusters import column_names
 
@@ -58,10 +58,7 @@ def level_numbers(value: object, sets: Sequence[AbsorbedSet], data: Data) -> lis
     for name, own in zip(columns, sets, strict=True):
         if name != own.name and any(name == other.name for other in sets):
             raise ValueError(f"absorb has {name!r} in the place of {own.name!r}; pass {names}")
-    weight, library = data.rows.weight, data.rows.library
-    used = np.ones(data.rows.size, bool)
-    if weight is not None and not library.is_traced(weight):
-        used = library.to_host(weight) > 0
+    used = used_rows(data.rows.weight, data.rows.size)
     places = [_places(x, own, data, used) for x, own in zip(columns.values(), sets, strict=True)]
     _require_connected(places, sets, used)
     starts = np.cumsum([0, *(len(own.levels) for own in sets)])

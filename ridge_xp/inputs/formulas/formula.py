@@ -143,7 +143,7 @@ def _usable_rows(formula: Formula, data: Any, y: Any, rows: Mapping[str, Any]) -
     none, weight = np.zeros(n, bool), unmasked(by_row.get("sample_weight"))
     targets = [complete_rows(data, columns_of([term]), none) for term in formula.response]
     usable = np.any(targets or [_has_number(unmasked(y), "y", n)], axis=0)
-    usable &= _used_rows(weight, n) & _has_number(weight, "sample_weight", n)
+    usable &= _has_weight(weight, n) & _has_number(weight, "sample_weight", n)
     usable &= complete_rows(data, {*chain(*formula.absorbed)}, none)
     return np.asarray(usable & ~rows_without_labels(by_row, n))
 
@@ -163,7 +163,7 @@ def _has_number(value: Any, name: str, n: int) -> HostArray:
     return np.asarray(~np.isnan(_numbers_by_row(value, name, n)).all(axis=1))
 
 
-def _used_rows(weight: Any, n: int) -> HostArray:
+def _has_weight(weight: Any, n: int) -> HostArray:
     """(n,): whether each weight is other than 0."""
     return np.asarray(_numbers_by_row(weight, "sample_weight", n).any(axis=1))
 
@@ -173,7 +173,7 @@ def _blocks(
 ) -> list[Block]:
     """A block for each term, with NaN in the rows of weight 0 that have a missing value."""
     frame, intercept = as_frame(data), formula.intercept and formula.fit_intercept
-    used = _used_rows(unmasked(weight), len(frame))
+    used = _has_weight(unmasked(weight), len(frame))
     if formula.drops_missing:
         used &= complete_rows(frame, columns_of(terms), np.zeros_like(used))
     if learning and terms is formula.terms:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._backend import NUMPY, Array, HostArray, Indices, Library, find_library, library_of
 from ...core.passes.limits import require_memory
-from ..values.arrays import as_array, float_type, is_sparse
+from ..values.arrays import as_array, float_type, is_sparse, used_rows
 from ..values.frames import NO_TABLE, Table, read_table, require_same_index
 from ..values.labels import label_array, label_codes, missing_labels
 from ..values.tracing import to_library, tracing_library
@@ -199,8 +199,7 @@ def read_labels(
         with library.on_device():
             like_rows = library.zeros(len(values))
         weight = weights(to_library(sample_weight, tracer), like_rows, NO_TABLE)
-    if weight is not None and not library.is_traced(weight):
-        used = library.to_host(weight) > 0
+    used &= used_rows(weight, len(values))
     if values.ndim == 2 and values.shape[1] > 1:
         table = read_table(y, "y", like and like.names)
         member = _indicators(values if table.names is None else table.values, used)

@@ -20,6 +20,7 @@ from ..rows.error_cov import error_variances
 from ..rows.missing import complete_data, require_one_pattern
 from ..rows.placement import place
 from ..rows.training import training_data
+from ..values.arrays import used_rows
 from ..values.frames import require_same_index
 from ..values.header import Header
 from .accumulator import Accumulator
@@ -269,9 +270,7 @@ def _row_numbers(
 ) -> tuple[int, Indices]:
     """The state is how many rows had weight so far, and the numbers of those at `places`."""
     (seen, found), rows = state or (0, places[:0]), part.rows
-    used = np.arange(rows.size)
-    if rows.weight is not None:
-        used = used[rows.library.to_host(rows.weight) > 0]
+    used = np.flatnonzero(used_rows(rows.weight, rows.size))
     own = places[(seen <= places) & (places < seen + len(used))] - seen
     return seen + len(used), np.concatenate([found, part.start + used[own]])
 

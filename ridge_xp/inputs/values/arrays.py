@@ -113,6 +113,13 @@ def on_host(value: Any) -> Any:
     return value if library is None else library.to_host(value)
 
 
+def used_rows(weight: Array | None, n: int) -> HostArray:
+    """(n,) on the host: whether each row has weight. All count if the weights are traced."""
+    if weight is None or library_of(weight).is_traced(weight):
+        return np.ones(n, bool)
+    return library_of(weight).to_host(weight) > 0
+
+
 def is_masked(value: object) -> bool:
     """Whether it has a masked value, and no fields. This avoids the slow import of `numpy.ma`."""
     masked = "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)

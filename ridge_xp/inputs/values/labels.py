@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import Array, HostArray, Indices, find_library, library_of
-from .arrays import is_dask
+from ..._backend import Array, HostArray, Indices, find_library
+from .arrays import is_dask, used_rows
 from .frames import Table, require_aligned
 
 
@@ -140,10 +140,7 @@ def _complete(labels: HostArray, name: str, weight: Array | None) -> HostArray:
     missing, labels = _are_missing(labels), np.asarray(labels)
     if not missing.any():
         return labels
-    needed = missing
-    if weight is not None and not library_of(weight).is_traced(weight):
-        needed = missing & (library_of(weight).to_host(weight) > 0)
-    if needed.any():
+    if (needed := missing & used_rows(weight, len(labels))).any():
         raise ValueError(
             f"{name} is missing at row {np.argmax(needed)}; give every row a label, "
             'or fit with missing="drop"'

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from ...._backend import HostArray, Indices, find_library, library_of
+from ...._backend import HostArray, Indices, find_library
 from ....core.passes.limits import require_memory
 from ....core.passes.rows import Rows, Source
 from ....core.selection.base import Criterion
@@ -16,7 +16,7 @@ from ....core.selection.criteria import CRITERIA, CriterionName
 from ....core.selection.folds.rows import Fold, RowFolds
 from ....core.selection.scoring import Scoring
 from ...rows.given import Given, unwrapped
-from ...values.arrays import on_host
+from ...values.arrays import on_host, used_rows
 from ...values.labels import label_codes
 from ..options import choice, flag
 from .default_cv import cv_for_source
@@ -69,10 +69,7 @@ def parse_cv(
 def read_cv(cv: object, given: Given, groups: object, scoring: Scoring) -> Criterion:
     """The criterion for rows that can be picked out by number."""
     data, rows = given.data, given.data.rows
-    library, n = library_of(rows), rows.size
-    used = np.ones(n, dtype=bool)
-    if rows.weight is not None and not library.is_traced(rows.weight):
-        used = library.to_host(rows.weight) > 0
+    n, used = rows.size, used_rows(rows.weight, rows.size)
     if used.sum() < 2:
         raise ValueError("choosing alpha needs two or more rows with weight, but X has 1 sample")
     codes = None if groups is None else np.asarray(label_codes(groups, "groups", n, data.table)[0])
