@@ -87,7 +87,7 @@ class _Sizes:
             return False
         if kind == "float" and array.dtype not in (np.float32, np.float64):
             return False
-        if isinstance(array, Sparse) and not (may_be_sparse and _is_whole(array)):
+        if isinstance(array, Sparse) and not (may_be_sparse and _has_matching_sides(array)):
             return False
         if self.batch is None:
             self.batch = array.shape[: max(array.ndim - len(axes), 0)]
@@ -102,7 +102,7 @@ class _Sizes:
         return array.shape == tuple(expected)
 
 
-def _is_whole(matrix: Sparse) -> bool:
+def _has_matching_sides(matrix: Sparse) -> bool:
     """Whether the vectors that centre it are both absent, or match its sides."""
     sides = matrix.left, matrix.right
     return all(x is None for x in sides) or all(

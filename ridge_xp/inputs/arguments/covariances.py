@@ -1,7 +1,6 @@
 """The `cov_type` argument, with the labels and options that each covariance takes."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...core.covariance.base import Covariance
@@ -15,6 +14,7 @@ from ..rows.data import Data
 from ..rows.error_cov import read_error_cov
 from ..rows.options import Options
 from ..streams.reading import Input, Needs, Streamed, rows_of
+from ..values.arrays import is_whole
 from .clusters import read_blocks, read_periods, read_ways
 
 Reading: TypeAlias = tuple[Rows | Streamed, Covariance]
@@ -50,7 +50,7 @@ def _serial(data: Input, options: Options) -> Reading:
         return rows, BlockJackknife((blocks,))
     rows, periods = read_periods(data, options)
     n = rows.size if periods is None else len(periods.sizes)
-    if not isinstance(lag, Integral) or isinstance(lag, bool) or not 0 <= int(lag) < n:
+    if not is_whole(lag) or not 0 <= int(lag) < n:
         raise ValueError(
             f"max_lag must be a whole number from 0 to {n - 1}, but it is {lag!r}; pass the "
             "number of lags over which errors are correlated, or drop it"

@@ -1,6 +1,5 @@
 """Reads the options of kernel ridge, and the rows of an exact fit."""
 
-from numbers import Integral
 from typing import Any, cast, get_args
 
 import numpy as np
@@ -9,7 +8,7 @@ from ..._backend import NUMPY, Array, library_of, load
 from ...core.kernel_ridge.columns import MATERN, MOST_DEGREE, Kernel, KernelName
 from ...core.passes.limits import require_memory
 from ...core.passes.rows import Rows
-from ..values.arrays import parameter
+from ..values.arrays import is_whole, parameter
 from .options import choice
 
 NAMES = get_args(KernelName)
@@ -75,7 +74,7 @@ def default_gamma(kernel: Kernel, landmarks: Array, weight: Array | None) -> flo
 def read_components(value: object, kernel: Kernel) -> int | None:
     if value is None:
         return None
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
+    if not is_whole(value) or int(value) < 1:
         raise ValueError(
             f"n_components is {value!r}; pass a whole number of landmarks, or None for an exact fit"
         )

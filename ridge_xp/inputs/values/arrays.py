@@ -4,8 +4,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from functools import partial
+from numbers import Integral
 from os import PathLike
-from typing import Any, cast
+from typing import Any, SupportsInt, TypeGuard, cast
 
 import numpy as np
 
@@ -27,6 +28,11 @@ from ..._backend import (
 
 PART_ELEMENTS = 2**20
 """How much of a stored array or a data frame is read at a time."""
+
+
+def is_whole(value: object) -> TypeGuard[SupportsInt]:
+    """Whether it is an integer of Python or NumPy, and not True or False."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def is_sparse(value: object) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._backend import Indices
 from .array_like import ArrayLike
+from .arrays import is_whole
 from .header import Header
 from .labels import is_missing, label_array
 from .names import LISTED, feature_axis, is_series, positions
@@ -105,9 +106,7 @@ def _columns(value: Any, name: str, p: int, known: dict[str, list[int]]) -> list
     for entry in entries:
         if str(entry) in known:
             found += known[str(entry)]
-        elif (
-            isinstance(entry, int | np.integer) and not isinstance(entry, bool) and -p <= entry < p
-        ):
+        elif is_whole(entry) and -p <= int(entry) < p:
             found.append(int(entry) % p)
         else:
             raise ValueError(

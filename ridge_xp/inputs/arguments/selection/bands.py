@@ -1,13 +1,12 @@
 """The `bands` and `n_candidates` arguments, and what they cannot be combined with."""
 
-from numbers import Integral
-
 import numpy as np
 
 from ....core.fitting.model import Problem
 from ....core.selection.bands.search import CANDIDATES
 from ....core.selection.base import Criterion
 from ....core.selection.folds.base import Refits
+from ...values.arrays import is_whole
 from ...values.header import Header
 from ...values.parts import Parts, read_parts
 
@@ -19,7 +18,7 @@ def read_n_candidates(value: object, bands: object) -> int:
         raise ValueError(
             "n_candidates is given, but it limits the search for bands; pass bands too"
         )
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
+    if not is_whole(value) or int(value) < 1:
         raise ValueError(f"n_candidates is {value!r}; pass a whole number from 1, or None")
     return int(value)
 

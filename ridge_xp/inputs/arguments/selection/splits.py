@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
-from numbers import Integral
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -16,7 +15,7 @@ from ....core.selection.criteria import CRITERIA, CriterionName
 from ....core.selection.folds.rows import Fold, RowFolds
 from ....core.selection.scoring import Scoring
 from ...rows.given import Given, unwrapped
-from ...values.arrays import on_host, used_rows
+from ...values.arrays import is_whole, on_host, used_rows
 from ...values.labels import label_codes
 from ..options import choice, flag
 from .default_cv import cv_for_source
@@ -59,7 +58,7 @@ def parse_cv(
         )
     if cv is None and group_sizes is not None:
         cv = max(min(5, len(group_sizes)), 2)
-    if not isinstance(cv, Integral) or isinstance(cv, bool):
+    if not is_whole(cv):
         return listed()
     if group_sizes is None:
         return Spans(_fold_edges(int(cv), n))
