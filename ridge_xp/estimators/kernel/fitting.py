@@ -25,6 +25,7 @@ from ...inputs.arguments.kernel import (
 )
 from ...inputs.arguments.options import alpha_grid, flag, make_problem, per_target
 from ...inputs.arguments.selection.batch_splits import read_batch_cv
+from ...inputs.arguments.selection.default_cv import cv_for_source
 from ...inputs.arguments.selection.scoring import read_loss, with_rows
 from ...inputs.arguments.selection.splits import read_cv
 from ...inputs.rows.data import Data, require_finite_rows
@@ -87,8 +88,7 @@ def select_kernel(
             given = Given(X, y, data)
             criterion = read_cv(cv, given, groups, with_rows(how, given, separately))
         else:
-            cv = "loo" if cv is None and "groups" not in data.keys else cv
-            criterion = read_batch_cv(cv, data, how)
+            criterion = read_batch_cv(cv_for_source(cv, data, rereads=True), data, how)
         kernel, model, scores = search_kernels(
             setup.kernels, setup.design, grid, criterion, separately
         )

@@ -58,11 +58,11 @@ def is_stream(value: Any) -> bool:
 
 
 class Stream:
-    """An iterator of batches, or something that gives a fresh one each time."""
+    """An iterator of batches, something that gives a fresh one each time, or a single dict."""
 
     def __init__(self, source: Any) -> None:
-        self.source, self.repeatable = source, not isinstance(source, Iterator)
-        self.keys = frozenset[str]()
+        self.source: Any = [source] if isinstance(source, Mapping) else source
+        self.repeatable, self.keys = not isinstance(source, Iterator), frozenset[str]()
         batches = self._open()
         self.first = next(batches, None)
         if self.first is None:

@@ -20,7 +20,7 @@ from ..values.frames import require_same_index
 from ..values.tracing import require_float_type, tracing_library
 from .accumulator import Accumulator
 from .batches import Runner, Stream, Transformed, is_stream
-from .sources import BatchedRows, BatchReader
+from .sources import BatchedRows, BatchReader, default_cv
 
 if TYPE_CHECKING:
     from .distributed import Partitions
@@ -29,6 +29,7 @@ Streamed: TypeAlias = Accumulator | BatchedRows
 """Rows that cannot be picked out by number."""
 Input: TypeAlias = Data | Streamed
 ONCE = "an iterator can be read only once"
+IN_EACH_BATCH = "put it in each batch, as a key of a dict"
 NO_CV = "gcv"
 """Stands for a call that chooses no alpha: like GCV, it needs only the moments."""
 
@@ -117,17 +118,17 @@ def _source(X: Any, y: Any, options: Options, needs: Needs, cv: object) -> Strea
         refuse_second_pass(options, needs, cv, "moments keep no rows")
         return replace(X, header=X.header._replace(drops_missing=options.missing == "drop"))
     if isinstance(X, Transformed):
-        return _batched(X, options, needs, "loo" if cv is None and X.first is None else cv)
+        return _batched(X, options, needs, cv)
     if is_dask(X):
         if y is None:
             raise ValueError("the fit requires y to be passed, but the target y is None")
         runner = partitions(X=X, y=y, **{name: getattr(options, name) for name in ROW_OPTIONS})
-        return _batched(runner, options, needs, "loo" if cv is None else cv)
+        return _batched(runner, options, needs, cv)
     if is_stream(X) and (y is None or not _could_be_rows(X, y)):
-        require_alone(y, options, "batches", "put it in each batch, as a key of a dict")
+        require_alone(y, options, "batches", IN_EACH_BATCH)
         if isinstance(X, Iterator):
             refuse_second_pass(options, needs, cv, ONCE)
-        return _batched(Stream([X] if isinstance(X, Mapping) else X), options, needs, cv)
+        return _batched(Stream(X), options, needs, cv)
     return None
 
 
@@ -155,12 +156,13 @@ def runner_of(X: Any, y: object, **rows: Any) -> Runner | None:
     if is_dask(X) and y is not None:
         return partitions(X=X, y=y, **rows)
     if y is None and is_stream(X):
-        require_alone(y, Options(**rows), "batches", "put it in each batch, as a key of a dict")
-        return Stream([X] if isinstance(X, Mapping) else X)
+        require_alone(y, Options(**rows), "batches", IN_EACH_BATCH)
+        return Stream(X)
     return None
 
 
 def _batched(runner: Runner, options: Options, needs: Needs, cv: object) -> BatchedRows:
+    cv = default_cv(runner) if cv is None and "groups" not in runner.keys else cv
     again = _second_pass(options, needs, cv, runner.keys) is not None
     if not runner.repeatable:
         refuse_second_pass(options, needs, cv, ONCE, runner.keys)

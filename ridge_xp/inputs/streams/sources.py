@@ -153,6 +153,11 @@ class BatchReader(NamedTuple):
         return value, before.then(own)
 
 
+def default_cv(runner: Runner) -> str:
+    """Leave-one-out for a Dask collection. For a stream it is GCV, which needs only one pass."""
+    return "loo" if runner.first is None else "gcv"
+
+
 class BatchedRows(Batches):
     """A stream, or the partitions of a Dask collection.
 
@@ -162,7 +167,7 @@ class BatchedRows(Batches):
     def __init__(self, runner: Runner, reader: BatchReader) -> None:
         self.runner, self.reader, self.keys = runner, reader, runner.keys
         self._totals: FirstPass | None = None
-        self.default_cv = "loo" if runner.first is None else "gcv"
+        self.default_cv = default_cv(runner)
         example: Rows | Accumulator
         if runner.first is None:
             example = self.accumulator

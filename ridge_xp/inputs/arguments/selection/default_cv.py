@@ -6,8 +6,8 @@
 | bounds, or bands with a score or predictions that need held-out rows | Five folds |
 | bands | REML |
 | absorb, where leave-one-out is past its limits | GCV, or five folds for a score or predictions |
-| arrays or a Dask collection | Leave-one-out |
-| batches or moments | GCV |
+| arrays, a Dask collection, or the batches of a kernel fit | Leave-one-out |
+| other batches, or moments | GCV |
 
 Folds must be known before batches are read, as they take a second pass, but only reading shows
 whether batches hold groups. So a `CVRequest` is asked before the reading and after it.
@@ -57,11 +57,14 @@ class CVRequest(NamedTuple):
         return cv_for_source(cv, data)
 
 
-def cv_for_source(cv: object, data: Input, groups: object = None) -> object:
-    """`cv`, or without groups the default that the kind of data sets."""
+def cv_for_source(cv: object, data: Input, groups: object = None, rereads: bool = False) -> object:
+    """`cv`, or without groups the default for the kind of data.
+
+    A fit that `rereads` its batches in any case can afford leave-one-out.
+    """
     if cv is not None or _has_groups(data, groups):
         return cv
-    return "loo" if isinstance(data, Data) else data.default_cv
+    return "loo" if rereads or isinstance(data, Data) else data.default_cv
 
 
 def _has_groups(data: Input, groups: object) -> bool:
