@@ -203,3 +203,26 @@ def test_cross_validation_splits_two_way_clusters_in_one_array():
     np.testing.assert_allclose(found.standard_errors(), expected.standard_errors())
     with pytest.raises(ValueError, match=r"cannot split such a list.*column_stack"):
         cross_val_score(model, X, y, params={"clusters": ways}, error_score="raise")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alpha_per_target": "yes"},
+        {"alphas": []},
+        {"bands": [0, 1]},
+        {"keep_predictions": 1},
+        {"n_candidates": 3},
+        {"scoring": "r2"},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_partial_fit_refuses_at_once_what_select_refuses(options):
+    rng = np.random.default_rng(0)
+    X, y, model = rng.normal(size=(20, 3)), rng.normal(size=20), rx.RidgeCV(**options)
+    with pytest.raises((TypeError, ValueError)) as expected:
+        rx.select(rx.moments(X, y), **options)
+    with pytest.raises(expected.type) as found:
+        model.partial_fit(X, y)
+    assert str(found.value) == str(expected.value)
+    assert not hasattr(model, "n_features_in_")

@@ -4,7 +4,7 @@ from contextlib import nullcontext, suppress
 from typing import Any
 
 from .. import functions
-from ..inputs.arguments.options import alpha_grid, check_choices, make_problem, per_target
+from ..inputs.arguments.options import alpha_grid, check_choices, flag, make_problem, per_target
 from ..inputs.arguments.selection.bands import read_bands, read_n_candidates
 from ..inputs.arguments.selection.batch_splits import read_batch_cv
 from ..inputs.arguments.selection.default_cv import cv_with_bounds
@@ -69,11 +69,12 @@ def deferred(moments: Moments, options: dict[str, Any], shared: Options) -> Trai
     if "alpha" in options:
         per_target(options["alpha"], "alpha", source)
     else:
+        separately = flag(options["alpha_per_target"], "alpha_per_target")
         criterion = read_batch_cv(options["cv"], source, read_loss(options["scoring"]))
         read_keep_predictions(options["keep_predictions"], criterion, source)
         read_n_candidates(options["n_candidates"], options["bands"])
         if options["bands"] is not None:
-            read_bands(options["bands"], source.header, problem, criterion, False)
+            read_bands(options["bands"], source.header, problem, criterion, separately)
         if options["alphas"] is not None:
             alpha_grid(options["alphas"], source.library)
     return Training(None, moments, options)
