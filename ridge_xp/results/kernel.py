@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Self, TypeVar, get_args
+from typing import NamedTuple, Self, TypeVar
 
 from .._backend import Array, load, loops
 from ..core.factorization.points import predict
@@ -18,7 +18,7 @@ from ..core.passes.rows import Rows
 from ..core.selection.scoring import row_agreement
 from ..core.structures.agreement import Agreement
 from ..core.structures.penalty import Penalty
-from ..inputs.arguments.options import choice, probability
+from ..inputs.arguments.options import probability
 from ..inputs.rows.data import Data, has_weight, require_finite_rows, require_weight
 from ..inputs.rows.matrices import per_row
 from ..inputs.rows.missing import require_one_pattern, unmasked, with_patterns, without_missing
@@ -29,7 +29,7 @@ from ..inputs.values.array_like import ArrayLike, RowsLike
 from ..inputs.values.arrays import require_finite
 from ..inputs.values.header import Header
 from .new_rows.lazy import by_partition
-from .new_rows.predictions import Kind
+from .new_rows.predictions import Kind, is_observation
 from .record import Record, numeric
 
 T = TypeVar("T")
@@ -130,7 +130,7 @@ class KernelResult(Record):
         *,
         sample_weight: ArrayLike | float | None = None,
     ) -> Array:
-        library, observation = self._library, choice(kind, "kind", get_args(Kind)) == "observation"
+        library, observation = self._library, is_observation(kind)
         tail = 1 - probability(level, "level", library, "0.95")
         data = self._new_data(X, None, sample_weight)
         if library.is_traced((data.rows, library.zeros())):

@@ -56,12 +56,10 @@ def _copy(model: Any, residuals: bool) -> Any:
         return None
     if isinstance(model, Moments):
         merged = partial(_merged, model._layout.centred)
-        return Moments((_by_member(merged, model._state[0], 2), model._state[1]), model._layout)
+        return Moments((_by_member(merged, model._state[0]), model._state[1]), model._layout)
     if isinstance(model, RidgeResult):
         state = model._state if residuals else model._state._replace(residuals=None)
-        return RidgeResult(
-            _by_member(partial(_model, model._layout.members), state, 2), model._layout
-        )
+        return RidgeResult(_by_member(partial(_model, model._layout.members), state), model._layout)
     if isinstance(model, Selection):
         search = model._state._replace(model=_copy(model.best, residuals)._state)
         search = search if residuals else search._replace(predictions=None)
@@ -101,13 +99,13 @@ def _is_by_row(option: str, value: object) -> bool:
     return option in ROW_OPTIONS and not isinstance(value, str | None)
 
 
-def _by_member(function: Callable[[T], T], state: T, ndim: int) -> T:
-    """Apply `function` to each member of a batch from `vmap`, whose first array has more axes."""
-    if first_leaf(state).ndim == ndim:
+def _by_member(function: Callable[[T], T], state: T) -> T:
+    """Apply `function` to each member of a batch from `vmap`. A member's first array is 2-D."""
+    if first_leaf(state).ndim == 2:
         return function(state)
     count = first_leaf(state).shape[0]
     members = (tree_map(lambda x: x[i, ...], state) for i in range(count))  # noqa: B023
-    return tree_map(lambda *x: np.stack(x), *(_by_member(function, x, ndim) for x in members))
+    return tree_map(lambda *x: np.stack(x), *(_by_member(function, x) for x in members))
 
 
 def _merged(centred: bool, stack: tuple[FactoredMoments, ...]) -> tuple[FactoredMoments, ...]:

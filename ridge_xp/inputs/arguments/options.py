@@ -22,7 +22,7 @@ from .bounds import BoundsLike, read_bounds, read_prior_mean
 from .covariances import COVARIANCES, CovType, refuse_unused_arguments
 from .penalty import read_penalty, require_zero_within_bounds
 
-SOLVERS = get_args(Solver)
+SOLVERS, MISSING = get_args(Solver), get_args(Missing)
 MOST_RESIDUAL_TARGETS = 16
 """Beyond this, residuals cost as much as the fit, so they are kept only on request."""
 
@@ -150,7 +150,7 @@ def check_choices(options: Options) -> Needs:
         flag(getattr(options, name), name)
     if options.keep_residuals is not None:
         flag(options.keep_residuals, "keep_residuals")
-    choice(options.missing, "missing", ("raise", "drop"))
+    choice(options.missing, "missing", MISSING)
     choice(options.solver, "solver", SOLVERS)
     choice(options.cov_type, "cov_type", COVARIANCES)
     if options.backend is not None:

@@ -39,7 +39,7 @@ def read_penalty(value: Any, library: Library, p: int, header: Header) -> Penalt
 
 def excludes_columns(penalty: Penalty, header: Header) -> bool:
     """Whether a penalty factor was infinite, which adds a row of codes to those of the terms."""
-    count = max((len(term.sum_to_zero) for term in header.terms), default=0)
+    count = _n_constraints(header.terms)
     return penalty.sum_to_zero is not None and penalty.sum_to_zero.shape[-2] > count
 
 
@@ -52,7 +52,7 @@ def free_columns(value: Any, X: Table) -> Indices:
 
 def constraint_codes(terms: tuple[Term, ...], p: int, library: Library) -> Array | None:
     """The codes of `Penalty.sum_to_zero`."""
-    count = max((len(term.sum_to_zero) for term in terms), default=0)
+    count = _n_constraints(terms)
     if count == 0:
         return None
     codes = np.zeros((count, p), np.intp)
@@ -61,6 +61,11 @@ def constraint_codes(terms: tuple[Term, ...], p: int, library: Library) -> Array
         for row, axes in zip(codes, term.sum_to_zero, strict=False):
             row[grid] = grid.min(axes, keepdims=True) + 1
     return library.asarray(codes)
+
+
+def _n_constraints(terms: tuple[Term, ...]) -> int:
+    """The most that any one term has, which is how many rows of codes the terms need."""
+    return max((len(term.sum_to_zero) for term in terms), default=0)
 
 
 def _equal_by_level(

@@ -43,7 +43,7 @@ class Formula(Learnt):
 
     def labels(self, data: Any, given: Any = None) -> Any:
         """`absorb` for a raw frame: the formula's columns, unless labels are `given`."""
-        if not self.absorbed or isinstance(data, Table) or find_library(data) is not None:
+        if not self.absorbed or _is_design(data):
             return given
         if given is not None:
             raise ValueError(
@@ -58,7 +58,7 @@ class Formula(Learnt):
         Rows of `weight` 0 may have missing values. When `fitting`, the others must have levels
         that have a column.
         """
-        if isinstance(data, Table) or find_library(data) is not None:
+        if _is_design(data):
             return data
         return _design(self, data, weight, fitting)
 
@@ -96,9 +96,14 @@ class Formula(Learnt):
         return replace(self, averaged=[text for text in self.levels if text not in unpenalised])
 
     def _finds_response(self, data: Any) -> bool:
-        if not self.response or isinstance(data, Table) or find_library(data) is not None:
+        if not self.response or _is_design(data):
             return False
         return columns_of(self.response) <= set(map(str, as_frame(data).columns))
+
+
+def _is_design(data: Any) -> bool:
+    """Whether it holds the formula's columns already, and is not a raw frame."""
+    return isinstance(data, Table) or find_library(data) is not None
 
 
 def read_formula(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from ..._backend import Array
 from ...core.factorization.contributions import contributions
@@ -119,7 +119,7 @@ class Predictions(Fitted):
         """The variance of the estimated `"mean"` at each row, or of the error in predicting a
         future `"observation"` of the given weight, by default the mean training weight.
         It leaves out the shrinkage bias."""
-        data, observation = self._points(X, sample_weight), _is_observation(kind)
+        data, observation = self._points(X, sample_weight), is_observation(kind)
         values = bounded.point_variances(self._inference, data.rows, data.dtype, observation)
         return self._by_row(values, data)
 
@@ -139,7 +139,7 @@ class Predictions(Fitted):
         An observation with no `sample_weight` has the mean training weight.
         """
         tail = 1 - probability(level, "level", self._library, "0.95")
-        observation, how = _is_observation(kind), self._method(method)
+        observation, how = is_observation(kind), self._method(method)
         data = self._points(X, sample_weight)
         ridge = self._predict(data)
         estimate = how.points(self._inference, data.rows, data.dtype, observation)
@@ -153,5 +153,5 @@ class Predictions(Fitted):
         return self._by_row(bounded.leverage(self._inference, data.rows, data.dtype), data)
 
 
-def _is_observation(kind: str) -> bool:
-    return choice(kind, "kind", ("mean", "observation")) == "observation"
+def is_observation(kind: str) -> bool:
+    return choice(kind, "kind", get_args(Kind)) == "observation"
