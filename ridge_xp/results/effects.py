@@ -8,7 +8,7 @@ import numpy as np
 from .._backend import Array, library_of
 from ..inputs.rows.data import Data
 from .fitted import Fitted
-from .reports.coefficients import frame_kind, long_frame
+from .reports.coefficients import frame_kind, long_frame, target_keys
 
 
 def plus_effects(predicted: Array, effects: Array, data: Data) -> Array:
@@ -36,8 +36,7 @@ def effect_tables(result: Fitted) -> dict[str, Any]:
     keys: dict[str, Any] = {}
     if layout.has_alphas:
         keys["alpha"] = library.to_host(library.stop_gradient(model.alpha))[..., None]
-    if header.has_targets:
-        keys["target"] = np.array(header.target_names or range(values.shape[2]))[:, None]
+    keys |= target_keys(header, values.shape[2])
     tables, edges = {}, accumulate((len(own.levels) for own in layout.absorbed), initial=0)
     for own, (start, stop) in zip(layout.absorbed, pairwise(edges), strict=True):
         effects, kinds = np.moveaxis(values[start:stop], 0, -1), set(map(type, own.levels))

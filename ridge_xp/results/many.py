@@ -22,7 +22,7 @@ from ..inputs.values.frames import Table
 from ..inputs.values.header import Header
 from ..inputs.values.labels import label_codes
 from .record import Record, numeric
-from .reports.coefficients import FrameName, estimate_columns, frame_kind
+from .reports.coefficients import FrameName, estimate_columns, frame_kind, target_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,9 +225,8 @@ class ManyFits(Record):
             values = estimate_columns(ridge, self._errors().standard_errors, estimate, bounds)
         columns = {name: library.to_host(x)[:, :, first:] for name, x in values.items()}
         shape = columns["coefficient"].shape
-        keys = {"term": np.array(("intercept", *self.feature_names)[first:])}
-        if header.has_targets:
-            keys = {"target": np.array(header.target_names or range(shape[1]))[:, None]} | keys
+        terms = np.array(("intercept", *self.feature_names)[first:])
+        keys = target_keys(header, shape[1]) | {"term": terms}
         labels = {name: _column(x, shape[1] * shape[2], kind) for name, x in self._labels.items()}
         flat = {name: np.broadcast_to(x, shape).flatten() for name, x in (keys | columns).items()}
         import narwhals as nw

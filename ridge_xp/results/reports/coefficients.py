@@ -109,6 +109,13 @@ def frame_kind(frame: str | None, header: Header, what: str = "coef_table") -> s
     return frame
 
 
+def target_keys(header: Header, k: int) -> dict[str, HostArray]:
+    """A table's column of targets, as (k, 1), or nothing if y had no target axis."""
+    if not header.has_targets:
+        return {}
+    return {"target": np.array(header.target_names or range(k))[:, None]}
+
+
 def long_frame(columns: dict[str, HostArray], shape: tuple[int, ...], frame: str) -> Any:
     """A data frame with a row for each entry of `shape`, to which the columns broadcast."""
     import narwhals as nw
@@ -130,9 +137,7 @@ def coefficient_table(result: Fitted, tail: Array, method: MethodName, frame: st
         members = result._layout.members
         columns = {key: np.asarray(join([x[key] for x in parts], members, 1)) for key in columns}
     shape = columns["coefficient"].shape
-    keys = {"term": np.array(term_names(result))}
-    if header.has_targets:
-        keys = {"target": np.array(header.target_names or range(shape[1]))[:, None]} | keys
+    keys = target_keys(header, shape[1]) | {"term": np.array(term_names(result))}
     if result._layout.has_alphas:
         keys = {"alpha": result._library.to_host(result._state.alpha)[..., None]} | keys
     return long_frame(keys | columns, shape, frame)
