@@ -1,1 +1,1 @@
-"""The one door: what users pass becomes checked arrays here, or an error that names the cure."""
+"""Turns what users pass into checked arrays, or into an error that names the cure."""

@@ -75,11 +75,11 @@ class ManyFits(Record):
         """A copy in `"numpy"`, `"jax"`, `"torch"` or `"cupy"`, on its GPU if it has one."""
         return self._moved(self._finished(), backend)
 
-    def _with_plain_keys(self) -> Self:
+    def _with_storable_keys(self) -> Self:
         """With labels that a file can hold."""
         labels = self._layout.labels
         if labels is not None:
-            labels = Labels(*tree_map(_plain, (labels.keys, labels.groups)))
+            labels = Labels(*tree_map(_storable, (labels.keys, labels.groups)))
         return type(self)(self._state, self._layout._replace(labels=labels))
 
     # Values
@@ -265,9 +265,9 @@ class ManyFits(Record):
         name = next(iter(self._labels))
         known = {label: i for i, label in enumerate(np.asarray(self._labels[name]))}
         codes, labels = label_codes(by, "by", n, table)
-        if not all(label in known for label in labels):  # A file holds them in their plain form.
-            pairs = zip(labels, _plain(labels), strict=True)
-            labels = np.fromiter((x if x in known else plain for x, plain in pairs), object)
+        if not all(label in known for label in labels):  # A file holds them in another form.
+            pairs = zip(labels, _storable(labels), strict=True)
+            labels = np.fromiter((x if x in known else stored for x, stored in pairs), object)
         unseen = [label for label in labels if label not in known]
         if unseen:
             raise ValueError(
@@ -277,7 +277,7 @@ class ManyFits(Record):
         return np.array([known[label] for label in labels])[codes]
 
 
-def _plain(labels: Any) -> HostArray:
+def _storable(labels: Any) -> HostArray:
     """Labels as numbers, NumPy's dates in UTC, or else text."""
     values = np.asarray(getattr(labels, "values", labels))
     kinds = set(map(type, values)) if values.dtype.kind == "O" else {int}
@@ -294,5 +294,5 @@ def _column(labels: Any, times: int, kind: str) -> Any:
             if isinstance(labels, np.ndarray)
             else labels.repeat(times).to_flat_index().array
         )
-    values = _plain(labels).repeat(times)
+    values = _storable(labels).repeat(times)
     return values.tolist() if values.dtype.kind == "O" else values

@@ -41,7 +41,7 @@ NOT_SAVED = "not saved, since it was given by row"
 def without_rows(model: Any, residuals: bool) -> Any:
     """The copy, on the host. With `residuals`, it keeps those and the folds."""
     if isinstance(model, ManyFits):
-        return model.to_backend("numpy")._with_plain_keys()
+        return model.to_backend("numpy")._with_storable_keys()
     if not (is_estimator(model) or isinstance(model, Moments | RidgeResult | Selection)):
         raise TypeError(
             f"model is a {type(model).__name__}; save takes a fitted estimator, "

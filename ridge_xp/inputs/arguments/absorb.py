@@ -16,8 +16,7 @@ from ..rows.matrices import weights
 from ..rows.missing import require_one_pattern
 from ..rows.options import Options
 from ..values.arrays import on_host, used_rows
-from ..values.labels import label_codes, split_columns
-from .clusters import column_names
+from ..values.labels import column_names, label_codes, split_columns
 
 MOST_SHOWN = 5
 
@@ -30,7 +29,7 @@ def with_absorbed(problem: Problem, data: Data, options: Options) -> Problem:
     coded = [_read(column, name, data) for name, column in columns.items()]
     dummies = Dummies([codes for codes, _ in coded], [len(x) for _, x in coded], weight)
     sets = tuple(
-        AbsorbedSet(name, _plain(labels[totals > 0]), tuple(own.tolist()))
+        AbsorbedSet(name, _levels(labels[totals > 0]), tuple(own.tolist()))
         for name, (_, labels), totals, own in zip(
             columns, coded, dummies.totals, dummies.components(), strict=True
         )
@@ -67,7 +66,7 @@ def level_numbers(value: object, sets: Sequence[AbsorbedSet], data: Data) -> lis
 
 def _places(column: object, own: AbsorbedSet, data: Data, used: HostArray) -> Indices:
     codes, labels = _read(column, own.name, data)
-    known, levels = {level: i for i, level in enumerate(own.levels)}, _plain(labels)
+    known, levels = {level: i for i, level in enumerate(own.levels)}, _levels(labels)
     places = np.array([known.get(level, -1) for level in levels], np.intp)[codes]
     if (unseen := used & (places < 0)).any():
         found = [levels[code] for code in np.unique(codes[unseen])]
@@ -138,24 +137,24 @@ def _host_weights(data: Data, given: object) -> HostArray | None:
     return np.asarray(library.to_host(library.stop_gradient(weight)), float)
 
 
-def _plain(labels: HostArray) -> tuple[object, ...]:
+def _levels(labels: HostArray) -> tuple[object, ...]:
     """The labels as values that a file can hold, and that are equal from every kind of column."""
     if labels.dtype.kind in "biufU":
         return tuple(labels.tolist())
     if labels.dtype.kind == "M":
         return tuple(np.datetime_as_string(labels, "auto").tolist())
-    return tuple(map(_plain_label, labels))
+    return tuple(map(_level, labels))
 
 
-def _plain_label(label: object) -> object:
+def _level(label: object) -> object:
     if type(label) in (str, int, float, bool):
         return label
     if isinstance(label, tuple):
-        return tuple(map(_plain_label, label))
+        return tuple(map(_level, label))
     if isinstance(label, datetime.datetime) and label.tzinfo:
         label = label.astimezone(datetime.UTC).replace(tzinfo=None)
     if isinstance(label, datetime.date):
         label = np.datetime64(label.isoformat())
     if isinstance(label, np.generic) and label.dtype.kind in "biufUM":
-        return _plain(np.array([label]))[0]
+        return _levels(np.array([label]))[0]
     return str(label)

@@ -16,7 +16,7 @@ from ..rows.options import Options
 from ..streams.label_counts import Cell, numbered
 from ..streams.reading import Input, Streamed, rows_of
 from ..streams.sources import BatchedRows
-from ..values.labels import cell_codes, label_codes, label_columns, time_ranks
+from ..values.labels import cell_codes, column_names, label_codes, label_columns, time_ranks
 
 MOST_BLOCKS = 300
 BLOCK_THRESHOLDS = np.array([math.isqrt((125 * b**3 - 1) // 8) + 1 for b in range(1, MOST_BLOCKS)])
@@ -47,13 +47,6 @@ def read_ways(data: Input, options: Options) -> tuple[Rows | Streamed, Ways]:
             "cluster covariance needs at least two, and dozens to be reliable"
         )
     return rows, ways
-
-
-def column_names(value: object, columns: list[Any]) -> list[str]:
-    """The name of each of the `columns` of labels that `value` holds, or "" if it has none."""
-    names = [getattr(column, "name", None) for column in columns]
-    names = getattr(value, "column_names", getattr(value, "columns", names))
-    return [x if isinstance(x, str) else "" for x in names]
 
 
 def read_periods(data: Input, options: Options) -> tuple[Rows | Streamed, Clusters | None]:

@@ -28,7 +28,7 @@ class CovarianceReader(NamedTuple):
     needs: Needs = Needs()
 
 
-def _plain(covariance: Covariance) -> CovarianceReader:
+def _without_arguments(covariance: Covariance) -> CovarianceReader:
     return CovarianceReader(lambda data, _: (rows_of(data), covariance))
 
 
@@ -69,7 +69,7 @@ def _clustered(kind: Callable[[Ways], Covariance]) -> CovarianceReader:
 CovType: TypeAlias = Literal["classic", "HC0", "HC1", "HC2", "HC3", "cluster", "CR1", "HAC"]
 COVARIANCES: dict[str, CovarianceReader] = {
     "classic": CovarianceReader(_classic, ("error_cov",), Needs(second_pass=False)),
-    **{kind.name: _plain(kind()) for kind in (HC0, HC1, HC2, HC3)},
+    **{kind.name: _without_arguments(kind()) for kind in (HC0, HC1, HC2, HC3)},
     "cluster": _clustered(Jackknife),
     "CR1": _clustered(CR1),
     "HAC": CovarianceReader(_serial, ("max_lag", "time"), Needs(labels=(("time",),), ordered=True)),

@@ -203,7 +203,7 @@ def _values(frame: Frame) -> HostArray:
     return frame.select(nw.all().cast(nw.Float64)).to_numpy()
 
 
-def as_frame(value: Any, kind: str | None) -> Any:
+def rows_as_frame(value: Any, kind: str | None) -> Any:
     """A series, or a dict of values or of columns, as a `kind` of frame. Others pass through."""
     import narwhals as nw
 

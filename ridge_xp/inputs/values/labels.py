@@ -75,6 +75,13 @@ def split_columns(value: Any, name: str, n: int | None = None) -> list[Any]:
     return columns or [value]
 
 
+def column_names(value: object, columns: list[Any]) -> list[str]:
+    """The name of each of the `columns` of labels that `value` holds, or "" if it has none."""
+    names = [getattr(column, "name", None) for column in columns]
+    names = getattr(value, "column_names", getattr(value, "columns", names))
+    return [x if isinstance(x, str) else "" for x in names]
+
+
 def _is_column(value: Any) -> bool:
     return len(value) > 1 if isinstance(value, list) else len(getattr(value, "shape", ())) == 1
 

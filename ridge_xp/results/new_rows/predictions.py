@@ -16,7 +16,7 @@ from ...inputs.rows.data import Data, ignore_unused, require_finite_rows
 from ...inputs.rows.missing import unmasked, without_missing
 from ...inputs.rows.new_rows import new_data
 from ...inputs.values.array_like import ArrayLike, LabelsLike, RowsLike
-from ...inputs.values.frames import as_frame
+from ...inputs.values.frames import rows_as_frame
 from ...inputs.values.parts import Parts, PartsLike, default_parts, read_parts
 from ..axes import by_row_and_target
 from ..effects import plus_effects
@@ -33,7 +33,7 @@ class Predictions(Fitted):
         if self._layout.header.drops_missing:
             X, y = unmasked(X), unmasked(y)
         if formula is not None:
-            X = formula.design(as_frame(X, self._layout.header.frame), sample_weight)
+            X = formula.design(rows_as_frame(X, self._layout.header.frame), sample_weight)
         return new_data(X, y, sample_weight, self._state, self._layout.header)
 
     def _with_levels(self, X: Any, y: Any, sample_weight: Any, absorb: Any) -> Data:
@@ -42,7 +42,7 @@ class Predictions(Fitted):
         drops = self._layout.header.drops_missing and (y is not None or bool(sets))
         data = self._new_data(X, y, None if drops else sample_weight)
         if formula is not None:
-            absorb = formula.labels(as_frame(X, self._layout.header.frame), absorb)
+            absorb = formula.labels(rows_as_frame(X, self._layout.header.frame), absorb)
         if drops:
             data = without_missing(data, sample_weight, {"absorb": absorb})
         if absorb is None and not sets:
@@ -58,7 +58,7 @@ class Predictions(Fitted):
                 "effects, which absorb does not keep; fit dummy columns with a penalty_factor of 0"
             )
         if formula is not None and formula.averaged:
-            X = as_frame(X, self._layout.header.frame)
+            X = rows_as_frame(X, self._layout.header.frame)
             X = replace(formula, averaged=[]).design(X, sample_weight)
         return self._new_data(X, None, sample_weight)
 
