@@ -267,6 +267,20 @@ def test_bands_get_the_penalties_that_the_targets_would():
     assert model.best_score_ == pytest.approx(-expected.scores.mean(axis=1).min())
 
 
+@pytest.mark.parametrize("options", [{"scoring": "r2"}, {"keep_predictions": True}])
+def test_the_default_folds_of_bands_are_stratified(options):
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1], 25)
+    X = rng.normal(size=(50, 4)) + y[:, None]
+    options = options | {"bands": [0, 0, 1, 1], "n_candidates": 4}
+    expected = rx.select(X, 2.0 * y - 1, ALPHAS, cv=StratifiedKFold(5), **options)
+    model = rx.RidgeClassifierCV(ALPHAS, **options)
+    np.testing.assert_allclose(model.fit(X, y).cv_scores_, expected.scores)
+    if "scoring" in options:
+        batches = [(X[:20], y[:20]), (X[20:], y[20:])]
+        np.testing.assert_allclose(model.fit(batches).cv_scores_, expected.scores)
+
+
 def test_positive_coefficients_are_chosen_by_stratified_folds():
     X, y, _ = sample(2)
     X, y = X[np.argsort(y)], np.sort(y)

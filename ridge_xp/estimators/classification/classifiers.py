@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..._backend import Array, HostArray, find_library, library_of, reporting
-from ...inputs.arguments.selection.default_cv import cv_with_bounds
+from ...inputs.arguments.selection.default_cv import CVRequest
+from ...inputs.arguments.selection.scoring import read_loss
 from ...inputs.formulas import Formula, column_or
 from ...inputs.rows.classes import Classes, Labels, missing_marks, read_labels
 from ...inputs.rows.data import require_weight
@@ -264,21 +265,23 @@ class RidgeClassifierCV(Selecting, _Classifier, SelectionOptions):
     alphas: Numbers | None = None
     fit_intercept: bool = True
 
+    def _planned_cv(self, options: dict[str, Any]) -> object:
+        """`cv`, or the number of folds that the other options call for without groups."""
+        shared, scoring = Options(bounds=options["bounds"]), read_loss(self.scoring)
+        request = CVRequest(self.cv, shared, self.bands is not None, scoring, self.keep_predictions)
+        return request.before_reading()
+
     def _for_labels(self, options: dict[str, Any], labels: Labels, grouped: bool) -> dict[str, Any]:
-        # Bounds need folds, which must be known here to be stratified.
-        cv = (
-            self.cv
-            if grouped
-            else cv_with_bounds(self.cv, Options(bounds=options["bounds"]), False)
-        )
+        # Folds must be known here to be stratified.
+        cv = self.cv if grouped else self._planned_cv(options)
         return options | {
             "cv": cv_by_labels(cv, labels, grouped),
             "scoring": scoring_by_labels(options, labels.classes, self._at_one_alpha),
         }
 
     def _needs_labels_first(self, runner: Runner) -> bool:
-        bounded = self._options()["bounds"] is not None
-        by_rows = bounded or (self.cv is not None and holds_out(self.cv))
+        cv = self._planned_cv(self._options())
+        by_rows = cv is not None and holds_out(cv)
         return by_rows or super()._needs_labels_first(runner)
 
     @property
