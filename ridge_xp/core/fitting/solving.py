@@ -1,27 +1,25 @@
-"""The choice of solver, and what is computed while the rows are still at hand."""
+"""The choice of solver.
+
+The usual route reduces the rows to moments, and solves those by Cholesky or by the decomposition.
+Three shortcuts use the rows themselves: conjugate gradients, one Cholesky solve of nearly square
+data, and a float32 kernel of wide data. Each gives None where it does not apply or is too inexact.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..._backend import Array, DType, Sparse, compiled, library_of, tree_map
+from ..._backend import Array, DType, Sparse, library_of
 from ..accuracy import PrecisionError, both_ok
-from ..autodiff.zeros import (
-    Solution,
-    undefined_at_zero,
-    undefined_moments,
-    with_one_sided_derivatives,
-)
-from ..factorization.points import training_residuals
-from ..factorization.training import require_residual_digits, training_runner
+from ..factorization.training import require_residual_digits
 from ..moments.reduction import keep_rows
 from ..passes import limits
 from ..passes.rows import Rows
 from ..solvers import cholesky, iterative, mixed_precision
-from ..solvers.decomposition import decompose, row_kernel
+from ..solvers.decomposition import row_kernel
 from .absorbing import with_effects
 from .bounds import require_room, solve_bounded
+from .completion import complete
 from .model import Model, Prepared, Problem, Solver
-from .submodels import with_submodels
 
 T = TypeVar("T")
 
@@ -45,31 +43,37 @@ def with_enough_precision(work: Callable[[DType], T], problem: Problem, by_row: 
 
 def fit_model(problem: Problem, alpha: Array, single: bool) -> tuple[Model, Solver]:
     """The model, and the solver that ran. `single` means that it is not a path."""
-    rows, by_row = problem.rows.indexable, problem.covariance.needs_rows
+    by_row = problem.covariance.needs_rows
+    # The shortcuts give only coefficients, and need the rows as the user gave them.
+    rows = None if by_row or problem.within is not None else problem.rows.indexable
 
     def work(dtype: DType) -> tuple[Model, Solver]:
-        if rows and not by_row and (steps := _steps_before_factoring(problem, rows, single)):
-            with rows.library.passes_only(rows.size, rows.width):
-                # The scales of `standardize` are those of the constrained columns.
-                keep_sparse = isinstance(rows.X, Sparse) and not problem.standardize
-                prepared = problem.prepare(keep_rows(rows, problem.intercept), keep_sparse)
-                coef, ok = _by_iteration(problem, prepared, alpha, steps)
-            if coef is not None:
-                return _complete(problem, prepared._replace(ok=ok), alpha, coef, None), "cg"
-        if rows and not by_row and (model := _if_nearly_square(problem, rows, alpha, single)):
+        if rows and (model := _iteratively(problem, rows, alpha, single)):
+            return model, "cg"
+        if rows and (model := _if_nearly_square(problem, rows, alpha, single)):
             return model, "cholesky"
         prepared = problem.prepare(problem.reduce(dtype))
+        if rows and (model := _from_float32_kernel(problem, rows, prepared, alpha, single)):
+            return model, "cholesky"
         if by_row:
             require_residual_digits(prepared.moments, dtype)
-        elif (
-            rows
-            and (coef := _from_float32_kernel(problem, rows, prepared, alpha, single)) is not None
-        ):
-            return _complete(problem, prepared, alpha, coef, None), "cholesky"
         model, solver = solve_prepared(problem, prepared, alpha, single)
         return with_effects(model, problem.within), solver
 
     return with_enough_precision(work, problem, by_row)
+
+
+def _iteratively(problem: Problem, rows: Rows, alpha: Array, single: bool) -> Model | None:
+    """The fit by conjugate gradients, if they are asked for or cost less than factoring."""
+    steps = _steps_before_factoring(problem, rows, single)
+    if not steps:
+        return None
+    with rows.library.passes_only(rows.size, rows.width):
+        # The scales of `standardize` are those of the constrained columns.
+        keep_sparse = isinstance(rows.X, Sparse) and not problem.standardize
+        prepared = problem.prepare(keep_rows(rows, problem.intercept), keep_sparse)
+        coef, ok = _by_iteration(problem, prepared, alpha, steps)
+    return None if coef is None else complete(problem, prepared._replace(ok=ok), alpha, coef)
 
 
 def _if_nearly_square(problem: Problem, rows: Rows, alpha: Array, single: bool) -> Model | None:
@@ -80,39 +84,36 @@ def _if_nearly_square(problem: Problem, rows: Rows, alpha: Array, single: bool) 
     (n, p), library = (rows.size, rows.n_features), rows.library
     if p < 256 or not p < n <= 1.5 * p or alpha.shape != (1, 1) or isinstance(rows.X, Sparse):
         return None
-    if problem.within or problem.penalty.bounds is not None or library.is_sharded(rows):
+    if problem.penalty.bounds is not None or library.is_sharded(rows):
         return None
     if library.is_differentiated((rows, problem.penalty, alpha)):
         return None
+    if not _suits_cholesky(problem.solver, alpha, single):
+        return None
     limits.require_factorable(p, rows)
     prepared = problem.prepare(keep_rows(rows, problem.intercept))
-    if not _tries_cholesky(problem, prepared, alpha, single):
-        return None
     coef, solved = _by_cholesky(prepared, None, alpha)
-    return _complete(problem, prepared, alpha, coef, None) if solved else None
+    return complete(problem, prepared, alpha, coef) if solved else None
 
 
 def _from_float32_kernel(
     problem: Problem, rows: Rows, prepared: Prepared, alpha: Array, single: bool
-) -> Array | None:
-    """The coefficients, if the data is wide float32 that needs no float64 kernel."""
+) -> Model | None:
+    """One fit of wide float32 data, if it needs no float64 kernel."""
     moments, penalty = prepared.moments, prepared.penalty
-    if problem.dtype == rows.library.max_float or penalty.free is not None or problem.within:
+    if problem.dtype == rows.library.max_float or penalty.free is not None or not penalty.is_plain:
         return None
-    if not penalty.is_plain:
+    if not mixed_precision.applies(rows, moments, penalty, alpha):
         return None
-    if mixed_precision.applies(rows, moments, penalty, alpha) and _tries_cholesky(
-        problem, prepared, alpha, single
-    ):
-        limits.require_factorable(rows.size, moments)
-        return mixed_precision.solve(rows, moments, penalty, alpha)
-    return None
+    if not _suits_cholesky(problem.solver, alpha, single):
+        return None
+    limits.require_factorable(rows.size, moments)
+    coef = mixed_precision.solve(rows, moments, penalty, alpha)
+    return None if coef is None else complete(problem, prepared, alpha, coef)
 
 
 def _steps_before_factoring(problem: Problem, rows: Rows, single: bool) -> int:
     """How many steps of conjugate gradients on the rows themselves are worth trying."""
-    if problem.within is not None:
-        return 0
     if problem.solver == "cg":
         return 0 if rows.library.is_sharded(rows) else MOST_STEPS
     if problem.solver != "auto" or not single or not isinstance(rows.X, Sparse):
@@ -184,14 +185,11 @@ def solve_prepared(
         # The compiler drops this spectrum unless inference asks for it.
         spectrum, solver = prepared.factorize().spectrum, "cholesky"
     if coef is None or problem.covariance.needs_rows:
-        factorization, kernel = prepared.factorize(kernel), None
-        spectrum, coef = (
-            factorization.spectrum,
-            factorization.solve(alpha) if coef is None else coef,
-        )
-    return _complete(
-        problem, prepared._replace(ok=ok, spectrum=spectrum), alpha, coef, kernel
-    ), solver
+        factorization = prepared.factorize(kernel)
+        spectrum, kernel = factorization.spectrum, None
+        coef = factorization.solve(alpha) if coef is None else coef
+    prepared = prepared._replace(ok=ok, spectrum=spectrum)
+    return complete(problem, prepared, alpha, coef, kernel), solver
 
 
 def _by_cholesky(prepared: Prepared, kernel: Array | None, alpha: Array) -> tuple[Array, Array]:
@@ -210,58 +208,20 @@ def _is_one_of_many(problem: Problem, prepared: Prepared, alpha: Array) -> bool:
     return library.is_mapped((rows.X, rows.weight)) and not library.is_mapped(alpha)
 
 
+def _suits_cholesky(solver: Solver, alpha: Array, single: bool) -> bool:
+    """Whether Cholesky is asked for, or there is one positive alpha, to which it is fastest."""
+    if solver != "auto":
+        return solver == "cholesky"
+    return single and alpha.shape[1] == 1 and bool(library_of(alpha).to_host(alpha)[0, 0] > 0)
+
+
 def _tries_cholesky(problem: Problem, prepared: Prepared, alpha: Array, single: bool) -> bool:
-    """It is the fastest way to one positive alpha, where a failure can be seen and mended."""
-    if problem.solver != "auto":
-        return problem.solver == "cholesky"
-    if not single or alpha.shape[1] > 1 or prepared.spectrum is not None:
+    """Unless asked for, it is tried only where it saves work and a failure can be seen."""
+    if problem.solver == "auto" and (
+        not single
+        or prepared.spectrum is not None
+        or (prepared.moments.is_wide and prepared.penalty.free is not None)
+        or library_of(alpha).is_differentiated((prepared, alpha))
+    ):
         return False
-    if prepared.moments.is_wide and prepared.penalty.free is not None:
-        return False
-    library = library_of(alpha)
-    return not library.is_differentiated((prepared, alpha)) and bool(
-        library.to_host(alpha)[0, 0] > 0
-    )
-
-
-def _complete(
-    problem: Problem, prepared: Prepared, alpha: Array, coef: Array, kernel: Array | None
-) -> Model:
-    """The model, with the robust covariance and the residuals."""
-    (moments, penalty, _, ok, spectrum), rows = prepared, problem.rows.indexable
-    sandwich = residuals = None
-    if problem.covariance.needs_rows:
-        factorization = prepared.factorize()
-        run = training_runner(problem.rows, factorization, problem.intercept, problem.within)
-        sandwich = run(lambda own: problem.covariance.sandwich(own, factorization, alpha))
-        if sandwich and rows:
-            ridge = tree_map(lambda x: factorization.confined_to_basis(x, rows.X), sandwich.ridge)
-            sandwich = sandwich._replace(ridge=ridge)
-    if penalty.bounds is not None:
-        arguments = (rows and rows.weight, problem.penalty.factor)
-        coef, moments = undefined_at_zero(coef, *arguments), undefined_moments(moments, *arguments)
-    elif library_of(alpha).is_differentiated((rows, problem.penalty)):
-        fit, factor = Solution(alpha, coef, moments, penalty, spectrum), problem.penalty.factor
-        fit = with_one_sided_derivatives(fit, rows, factor, problem.standardize, decompose)
-        coef, moments, spectrum = fit.coef, fit.moments, fit.spectrum
-    if rows and problem.keep_residuals:
-        residuals = training_residuals(rows, moments, coef, problem.dtype)
-    if ok is not None or library_of(alpha).is_traced((alpha, problem.sigma2, sandwich)):
-        given = (problem.sigma2, sandwich and problem.covariance.given(sandwich))
-        ok = _validity(alpha, coef, given, ok)
-    model = Model(
-        alpha, coef, moments, penalty, spectrum, kernel, problem.sigma2, sandwich, residuals, ok
-    )
-    return with_submodels(problem, model) if penalty.bounds and sandwich else model
-
-
-@compiled
-def _validity(
-    alpha: Array, coef: Array, given: tuple[Array | None, ...], ok: Array | None
-) -> Array:
-    """(a, 1): whether each fit is valid. The input layer has turned bad traced options into NaN."""
-    xp = library_of(alpha).xp
-    valid = xp.all(xp.isfinite(alpha), axis=1) & xp.all(xp.isfinite(coef), axis=(1, 2))
-    for values in given:
-        valid = valid if values is None else valid & xp.all(xp.isfinite(values))
-    return (valid if ok is None else valid & ok)[:, None]
+    return _suits_cholesky(problem.solver, alpha, single)
