@@ -28,7 +28,7 @@ def complete(
             ridge = tree_map(lambda x: factorization.confined_to_basis(x, rows.X), sandwich.ridge)
             sandwich = sandwich._replace(ridge=ridge)
     if penalty.bounds is not None:
-        arguments = (rows and rows.weight, problem.penalty.factor)
+        arguments = problem.weights_and_factors
         coef, moments = undefined_at_zero(coef, *arguments), undefined_moments(moments, *arguments)
     elif library_of(alpha).is_differentiated((rows, problem.penalty)):
         fit, factor = Solution(alpha, coef, moments, penalty, spectrum), problem.penalty.factor

@@ -59,6 +59,12 @@ class Problem(NamedTuple):
     decompose: Callable[[FactoredMoments], Spectrum] | None = None
     """Gives the spectrum under a penalty that is not diagonal, as that of a kernel is not."""
 
+    @property
+    def weights_and_factors(self) -> tuple[Array | None, Array | None]:
+        """The row weights and penalty factors, by which few results have a derivative at 0."""
+        rows = self.rows.indexable
+        return rows and rows.weight, self.penalty.factor
+
     def reduce(self, dtype: DType) -> Reduction:
         """The moments of all rows, with products in `dtype` if the rows have yet to be read."""
         if isinstance(self.rows, Batches):

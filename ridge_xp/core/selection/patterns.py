@@ -16,8 +16,7 @@ from ..fitting.patterns import Patterns, fit_patterns
 from . import grid
 from .base import Criterion, Losses, highest
 from .folds.rows import RowFolds
-from .scoring import without_scorer_gradient
-from .search import Search, require_room, scan
+from .search import Search, losses_of, require_room, scan
 
 
 class Scored(NamedTuple):
@@ -88,8 +87,7 @@ def search_patterns(
     coarse = partial(grid.spanning_grid, [*fits.values()], members, deciding)
     tried, losses, best = scan(partial(across, _losses, 2), alphas, coarse, deciding, grades >= 0)
     predicted = across(_predictions, 1, best) if keep_predictions else None
-    arguments = patterns.rows.weight, whole.penalty.factor
-    losses, predicted = undefined_at_zero((losses, predicted), *arguments)
+    losses, predicted = undefined_at_zero((losses, predicted), *whole.weights_and_factors)
     model, groups = fit_patterns(patterns, best, True, factorized)
     return Search(tried, losses, model, predicted), groups
 
@@ -110,10 +108,7 @@ def _losses_at(scored: Scored, fit: Factorization) -> Losses:
     criterion = scored.criterion
     if isinstance(criterion, RowFolds):
         criterion.reduce(scored.problem, library_of(fit).max_float)
-    losses_at = criterion.losses(scored.problem, fit)
-    if criterion.scoring.external is None:
-        return losses_at
-    return partial(without_scorer_gradient, losses_at, fit)
+    return losses_of(criterion, scored.problem, fit)
 
 
 def _losses(scored: Scored, fit: Factorization, alpha: Array) -> Array:

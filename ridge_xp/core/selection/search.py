@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..._backend import Array, DType, compiled, library_of
 from ..autodiff.zeros import undefined_at_zero
+from ..factorization.factorization import Factorization
 from ..factorization.likelihood import BandPenalties
 from ..factorization.training import require_residual_digits
 from ..fitting.absorbing import with_effects
@@ -53,22 +54,26 @@ def search(
         factorization, deciding = prepared.factorize(), None
         if not per_target and problem.rows.n_targets > 1:
             deciding = criterion.deciding_targets(factorization, problem.dtype)
-        losses_at = criterion.losses(problem, factorization)
-        if criterion.scoring.external is not None:
-            losses_at = partial(without_scorer_gradient, losses_at, factorization)
+        losses_at = losses_of(criterion, problem, factorization)
         coarse = partial(grid.coarse_grid, factorization, deciding)
         tried, losses, best = scan(losses_at, alphas, coarse, deciding)
         prepared = prepared._replace(spectrum=factorization.spectrum)
         model, solver = solve_prepared(problem, prepared, best, True)
-        rows = problem.rows.indexable
-        losses = undefined_at_zero(losses, rows and rows.weight, problem.penalty.factor)
         predicted = None
         if keep_predictions:
             predicted = criterion.predictions(problem, factorization, best)[:, 0, :]
-            predicted = undefined_at_zero(predicted, rows and rows.weight, problem.penalty.factor)
+        losses, predicted = undefined_at_zero((losses, predicted), *problem.weights_and_factors)
         return Search(tried, losses, with_effects(model, problem.within), predicted), solver
 
     return with_enough_precision(work, problem, by_row)
+
+
+def losses_of(criterion: Criterion, problem: Problem, factorization: Factorization) -> Losses:
+    """`criterion.losses`, which refuse a derivative if a scorer on the host computes them."""
+    losses_at = criterion.losses(problem, factorization)
+    if criterion.scoring.external is None:
+        return losses_at
+    return partial(without_scorer_gradient, losses_at, factorization)
 
 
 def scan(
