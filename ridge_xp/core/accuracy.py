@@ -48,6 +48,12 @@ def pseudo_reciprocal(values: Array) -> Array:
     return library_of(values).promote(values > 0) / safe_divisor(values)
 
 
+def unit_rows(vectors: Array) -> Array:
+    """Each row over its norm. A row of zeros stays as it is."""
+    library = library_of(vectors)
+    return vectors * pseudo_reciprocal(library.xp.sqrt(library.row_dots(vectors, vectors)))[:, None]
+
+
 def mean_square(rss: Array, df: Array) -> Array:
     """`rss / df`, and NaN where there are no degrees of freedom."""
     xp = library_of(rss).xp

@@ -6,13 +6,14 @@ from functools import reduce
 import numpy as np
 
 from ..._backend import Array, Indices, library_of
+from ..accuracy import unit_rows
 from ..effects.levels import is_nested, singletons
 from ..effects.within import Within
 from ..factorization.factorization import Factorization, Statistics
 from ..factorization.training import TrainingRows
 from .base import Meat, ResidualCovariance, Sandwich, Tile, outer_sum, per_df
 from .totals import Clusters, Span, row_scores, sum_spans
-from .unsupported import find_probes, unit_rows
+from .unsupported import find_probes
 
 Ways = tuple[Clusters, ...]
 """One way to cluster the rows, or two ways and then their intersection."""

@@ -16,12 +16,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..._backend import Array, DType, compiled, library_of, load
-from ..accuracy import safe_divisor
+from ..accuracy import safe_divisor, unit_rows
 from ..effects.within import Within
 from ..factorization.factorization import Factorization
 from ..factorization.points import mean_coordinates
 from ..factorization.projected import ProjectedRows, Shrinkage
-from ..factorization.training import TrainingRows
+from ..factorization.training import TrainingRows, count_outlying
 from ..passes.blocks import map_rows
 from ..passes.rows import Rows
 from ..passes.tiles import map_tiles
@@ -30,7 +30,7 @@ from .base import Covariance, Meat, Sandwich, outer_sum, score_rows, split_zero,
 from .clusters import Ways, described, joined
 from .reduced import ALONE, Reduced, reduce_clusters
 from .totals import Clusters, Span, row_scores, sum_spans
-from .unsupported import PROBES, probes, unit_rows
+from .unsupported import PROBES, probes
 
 T = TypeVar("T")
 
@@ -190,11 +190,11 @@ def _exact(reduced: Reduced, phi: Array, fits: _Fits, random: np.random.Generato
     xp, k, shared = library.xp, reduced.residual.shape[2], fits.alpha.shape[1] == 1
     # The terms of clusters with an outlier are too large to be squared.
     large = xp.any(reduced.outlying() & (reduced.annihilator > 0), axis=1)
-    held = min(length, r + r // 32) if library.is_traced(large) else int(xp.count_nonzero(large))
+    n_large = count_outlying(large, r)
 
     def tile(shrinkage: Shrinkage, targets: slice) -> Meat:
         own = reduced._replace(residual=reduced.residual[..., targets])
-        return _exact_meat(own, shrinkage, large, held)
+        return _exact_meat(own, shrinkage, large, n_large)
 
     most = library.tile_elements // (length * r * (m + k if shared else m))
     size = library.block_rows(length * phi.shape[1] + r)
@@ -207,7 +207,7 @@ def _exact(reduced: Reduced, phi: Array, fits: _Fits, random: np.random.Generato
 
 
 @compiled
-def _exact_meat(reduced: Reduced, shrinkage: Shrinkage, large: Array, held: int) -> Meat:
+def _exact_meat(reduced: Reduced, shrinkage: Shrinkage, large: Array, n_large: int) -> Meat:
     """The block of I − H is `N + Φ_g (I − S) Φ_g'` for that of least squares N, so nothing cancels.
 
     A direction that nothing determines without the cluster is left where it is.
@@ -226,10 +226,10 @@ def _exact_meat(reduced: Reduced, shrinkage: Shrinkage, large: Array, held: int)
     blocks = blocks * scales * scales.mT + library.eye(m) * library.promote(diagonal <= 0)
     terms = (xp.linalg.solve(blocks, residuals * scales) * scales).mT @ phi
     terms = xp.reshape(xp.moveaxis(terms, 3, 2), (a, -1, length, r))
-    if not held:
+    if not n_large:
         return Meat(outer_sum(terms))
     marks = library.promote(large)
-    apart = xp.take(terms * marks[:, None], xp.argsort(1 - marks)[:held], axis=2)
+    apart = xp.take(terms * marks[:, None], xp.argsort(1 - marks)[:n_large], axis=2)
     return Meat(outer_sum(terms * (1 - marks[:, None])), apart)
 
 

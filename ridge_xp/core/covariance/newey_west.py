@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ..._backend import Array, compiled, library_of
+from ..accuracy import unit_rows
 from ..effects.within import Within
 from ..factorization.factorization import Factorization
 from ..factorization.projected import ProjectedRows
@@ -10,7 +11,7 @@ from ..factorization.training import TrainingRows
 from .base import Meat, ResidualCovariance, Sandwich, Tile, outer_sum
 from .heteroskedastic import scores
 from .totals import Clusters, Span, row_scores
-from .unsupported import find_probes, unit_rows
+from .unsupported import find_probes
 
 
 @dataclass(frozen=True, eq=False)

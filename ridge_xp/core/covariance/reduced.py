@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._backend import Array, HostArray, Indices, compiled, library_of
-from ..accuracy import PrecisionError, pseudo_reciprocal, safe_divisor
+from ..accuracy import PrecisionError, safe_divisor, unit_rows
 from ..factorization.projected import ProjectedRows
-from ..factorization.training import HIGH_LEVERAGE, TrainingRows
+from ..factorization.training import HIGH_LEVERAGE, TrainingRows, count_outlying
 from ..structures.spectrum import Spectrum
 from .totals import Clusters, Span
 
@@ -166,12 +166,9 @@ def _accurate(reduced: Reduced, rows: TrainingRows, slots: Array, spectrum: Spec
         raise PrecisionError
 
     def measure() -> Reduced:
-        # Leverages add up to r at most.
-        traced = library.is_traced(outlying)
-        count = min(length * m, r + r // 32) if traced else int(xp.count_nonzero(outlying))
+        count = count_outlying(outlying, r)
         which = xp.argsort(1 - library.promote(outlying), stable=True)[:count]
-        vectors = library.take_rows(xp.reshape(reduced.phi, (-1, r)), which)
-        vectors = vectors * pseudo_reciprocal(xp.sqrt(library.row_dots(vectors, vectors)))[:, None]
+        vectors = unit_rows(library.take_rows(xp.reshape(reduced.phi, (-1, r)), which))
         size = library.block_rows(rows.source.width + count)
         trials = library.asarray(np.random.default_rng(0).normal(size=(4, r)), library.max_float)
         others = rows.along(xp.concat([vectors, trials]))

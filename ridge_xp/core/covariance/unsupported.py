@@ -7,7 +7,7 @@ are not orthogonal to the probes has no test.
 import numpy as np
 
 from ..._backend import NUMPY, Array, library_of
-from ..accuracy import PrecisionError, pseudo_reciprocal
+from ..accuracy import PrecisionError
 from ..effects.deletion import without_rows
 from ..effects.within import Within
 from ..factorization.factorization import Factorization
@@ -31,11 +31,6 @@ def probes(directions: Array, chosen: Array, random: np.random.Generator) -> Arr
     xp, weights = library.xp, library.constant(random.normal(size=(PROBES, *chosen.shape)))
     weights = xp.reshape(weights * library.promote(chosen), (PROBES, -1))
     return weights @ xp.reshape(directions, (-1, directions.shape[-1]))
-
-
-def unit_rows(vectors: Array) -> Array:
-    library = library_of(vectors)
-    return vectors * pseudo_reciprocal(library.xp.sqrt(library.row_dots(vectors, vectors)))[:, None]
 
 
 def find_probes(

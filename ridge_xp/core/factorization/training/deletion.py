@@ -93,6 +93,14 @@ def padding(n: int, projector: Projector) -> ProjectedRows:
     )
 
 
+def count_outlying(marked: Array, r: int) -> int:
+    """How many rows of leverage near 1 a mask marks, or under tracing the most that it can."""
+    library = library_of(marked)
+    if library.is_traced(marked):
+        return _capacity(marked.shape[0], r)
+    return int(library.xp.count_nonzero(marked))
+
+
 def _capacity(n: int, r: int) -> int:
     """The most rows of high leverage that there can be, since the leverages add up to r at most."""
     return min(n, r + r // 32)
@@ -103,9 +111,7 @@ def _split(projector: Projector, intercept: bool, part: Part) -> _Split:
     xp = library.xp
     high = map_rows(_is_high, rows, projector)
     weight = xp.where(high, 0.0, library.zeros() + 1 if rows.weight is None else rows.weight)
-    count = xp.count_nonzero(high)
-    traced = library.is_traced(count)
-    size = _capacity(rows.size, projector.coordinates.shape[1]) if traced else int(count)
+    size = count_outlying(high, projector.coordinates.shape[1])
     outlying = (library.promote_floats(marked_rows(rows, high, size)),) if size else ()
     if library.known(xp.any(weight > 0)) is False:
         return _Split((), outlying)
