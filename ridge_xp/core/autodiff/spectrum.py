@@ -76,8 +76,7 @@ def _perturbed(live: tuple[FactoredMoments, Penalty], spectrum: Spectrum) -> _Mo
     T, U, eigenvalues = spectrum.basis.matrix(), spectrum.left, spectrum.eigenvalues
     solve = partial(null_solve, *constant(live), spectrum, T)
     variance = constant(penalty.prior_variance(moments))
-    factor = xp.ones_like(variance) if penalty.factor is None else penalty.factor
-    factor = xp.where(variance > 0, factor, 0.0)
+    factor = xp.where(variance > 0, penalty.factors(moments), 0.0)
     reciprocals, identity = spectrum.penalised / safe_divisor(eigenvalues), library.eye(T.shape[1])
 
     # Gram-Schmidt in order keeps the directions orthonormal, and the leading ones unpenalised.

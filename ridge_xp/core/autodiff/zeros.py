@@ -144,7 +144,7 @@ def _one_sided(
         if standardize:
             d_variances = (squares - variances * xp.sum(d_weight)) / moments.weight
             d_penalty = d_penalty + (d_variances if factor is None else factor * d_variances)
-    deviation = coef if penalty.mean is None else coef - penalty.mean
+    deviation = penalty.less_mean(coef)
     rhs = penalty.constrain(
         xp.reshape(rhs - alpha[..., None] * d_penalty * deviation, (-1, coef.shape[2]))
     )

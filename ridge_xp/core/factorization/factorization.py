@@ -124,7 +124,7 @@ class Factorization(NamedTuple):
     @compiled
     def bias(self, alpha: Array, beta: Array) -> Array:
         """(a, k, p): `−α A⁻¹F(β − b⁰)`, for true slopes β of shape (1 or k, p)."""
-        beta = beta if self.penalty.mean is None else beta - self.penalty.mean
+        beta = self.penalty.less_mean(beta)
         coordinates = self.coordinates_of(beta)
         outside = beta - self.to_features(coordinates)
         outside = library_of(self).xp.where(self.is_singular(), outside, 0.0)

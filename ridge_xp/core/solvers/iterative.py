@@ -47,8 +47,7 @@ def solve(
         # X P would be dense, so P is applied to the vectors. These are about its column norms.
         norms = xp.sqrt(norms**2 + penalty.pooled(norms**2) * (1 - penalty.freedom(moments)))
     norms = norms[:, None]
-    factor = xp.ones_like(norms) if penalty.factor is None else penalty.factor[:, None]
-    ridge = factor * xp.reshape(alpha, (-1,))
+    ridge = penalty.factors(moments)[:, None] * xp.reshape(alpha, (-1,))
     scale = xp.where(norms > 0, 1 / xp.sqrt(safe_divisor(norms**2 + ridge)), 0.0)
     ridge = ridge * scale**2
 

@@ -67,6 +67,10 @@ class Penalty(NamedTuple):
         """(a, k, p): b, from `b − b⁰`."""
         return deviations if self.mean is None else deviations + self.mean
 
+    def less_mean(self, coef: Array) -> Array:
+        """`b − b⁰`, from (..., 1 or k, p) coefficients."""
+        return coef if self.mean is None else coef - self.mean
+
     def times(self, factors: Array) -> "Penalty":
         """With F times (p,) positive `factors`. Infinity excludes a column that has a penalty."""
         xp = library_of(factors).xp
@@ -161,11 +165,15 @@ class Penalty(NamedTuple):
             variance = self.pooled(variance) / safe_divisor(self.freedom(moments))
         return self._replace(factor=variance if self.factor is None else self.factor * variance)
 
-    def prior_variance(self, moments: FactoredMoments) -> Array:
-        """(p,): the diagonal of F⁻¹, with 0 where there is no penalty."""
+    def factors(self, moments: FactoredMoments) -> Array:
+        """(p,): the diagonal of F, also where `factor` is absent."""
         if self.factor is None:
             return library_of(moments).xp.ones_like(moments.norms)
-        return pseudo_reciprocal(self.factor)
+        return self.factor
+
+    def prior_variance(self, moments: FactoredMoments) -> Array:
+        """(p,): the diagonal of F⁻¹, with 0 where there is no penalty."""
+        return self.factors(moments) if self.factor is None else pseudo_reciprocal(self.factor)
 
 
 def _group_means(values: Array, codes: Array) -> Array:

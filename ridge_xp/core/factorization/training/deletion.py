@@ -181,8 +181,8 @@ def _small_coordinates(phi: Array, influence: Array, full: Factorization, basis:
     The first has an absolute error of a rounding. The second has that times `√λⱼ ‖G⁺z‖_F`, so it
     gives an outlier's tiny coordinates along the ordinary directions to full relative accuracy.
     """
-    library, factor, eigenvalues = library_of(phi), full.penalty.factor, full.spectrum.eigenvalues
-    weighted = influence if factor is None else factor[:, None] * influence
+    library, eigenvalues = library_of(phi), full.spectrum.eigenvalues
+    weighted = full.penalty.factors(full.moments)[:, None] * influence
     gain = library.column_dots(weighted, influence)[:, None] * eigenvalues
     return library.xp.where(
         (gain < 1e-4) & (eigenvalues > 0), weighted.T @ basis * eigenvalues, phi
