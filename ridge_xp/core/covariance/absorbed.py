@@ -40,10 +40,8 @@ def reduce_with_effects(
         raise PrecisionError
     if library.is_traced(spectrum):
         raise TypeError(NOT_TRACED)
-    values, penalised = (
-        host_values(rows),
-        library.to_host(library.stop_gradient(spectrum.penalised)),
-    )
+    values = host_values(rows)
+    penalised = library.to_host(library.stop_gradient(spectrum.penalised))
     for members in _batches(clusters.of_rows(within.rows), dummies, r + k + dummies.schur.m):
         given = values[members] * (members >= 0)[..., None]
         reduced = from_values(_whitened(given, members, dummies), r)

@@ -104,10 +104,8 @@ def _step(
         return total + outer_sum(_moving_sums(series, lag)), series[:, :, size:, :]
     # Dropped rows go to the end of the block and are cut off, so that they do not count as lags.
     order = xp.argsort(library.promote(rows.weight == 0), stable=True)
-    series, used = (
-        xp.concat([recent, xp.take(own, order, axis=2)], axis=2),
-        xp.count_nonzero(rows.weight),
-    )
+    series = xp.concat([recent, xp.take(own, order, axis=2)], axis=2)
+    used = xp.count_nonzero(rows.weight)
     sums = xp.where(library.arange(size)[:, None] < used, _moving_sums(series, lag), 0.0)
     return total + outer_sum(sums), xp.take(series, used + library.arange(lag), axis=2)
 

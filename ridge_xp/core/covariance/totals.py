@@ -92,7 +92,8 @@ class Span(NamedTuple):
             lookup = None if self.lookup is None else source.library.to_host(self.lookup)
             return self.rows.sum_by_code(_batch_totals, lookup, term, args, size=size)
         # Each block adds a row for every cluster to the total, so it brings at least as many rows.
-        return self.rows.sum(_totals, term, args, *self[1:], size=max(size, self.length))
+        size = max(size, self.length)
+        return self.rows.sum(_totals, term, args, self.lookup, self.first, self.length, size=size)
 
 
 def _totals(

@@ -38,15 +38,11 @@ class VarianceComponents(NamedTuple):
 @compiled
 def variance_components(factorization: Factorization, alpha: Array) -> VarianceComponents:
     """Each is (a, k)."""
-    xp, m, alpha = (
-        library_of(alpha).xp,
-        factorization.restricted_df(),
-        factorization.lift_zero(alpha),
-    )
-    noise, mean = (
-        factorization.penalised_rss(alpha) / m,
-        xp.sum(factorization.spectrum.eigenvalues) / m,
-    )
+    xp = library_of(alpha).xp
+    m = factorization.restricted_df()
+    alpha = factorization.lift_zero(alpha)
+    noise = factorization.penalised_rss(alpha) / m
+    mean = xp.sum(factorization.spectrum.eigenvalues) / m
     return VarianceComponents(noise, noise / alpha, xp.zeros_like(noise) + mean / (mean + alpha))
 
 

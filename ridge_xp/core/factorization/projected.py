@@ -123,13 +123,11 @@ class Resolution(NamedTuple):
         One that is not 0 but has no correct digit is NaN.
         """
         xp, values = library_of(rows).xp, rows.annihilators(complement)
-        alone = ((rows.annihilator == 0) & (rows.phi**2 @ self.penalised < self.noise**2))[
-            :, None, None
-        ]
+        alone = (rows.annihilator == 0) & (rows.phi**2 @ self.penalised < self.noise**2)
         if self.floor:
             rounding = self.floor**2 * xp.max(complement.eigenvalues, axis=-1)
             values = xp.where(values < rounding, xp.nan, values)
-        alone = alone | (values == 0)
+        alone = alone[:, None, None] | (values == 0)
         return xp.where(alone, 1.0, values), alone
 
 
@@ -157,7 +155,8 @@ class Projector(NamedTuple):
         """With `1 − ‖φ‖²` and `y − φ'z` as they come, which cancel in an outlying row."""
         phi, target = weigh(self.projection(block.X), block.weight), self.centre.centred_y(block)
         annihilator = 1 - library_of(phi).row_dots(phi, phi)
-        residual, labels = target - phi @ self.coordinates.T, block[2:5]
+        residual = target - phi @ self.coordinates.T
+        labels = block.weight, block.codes, block.error_variance
         rows = ProjectedRows(phi, target, residual, annihilator, annihilator < self.bound, *labels)
         if block.annihilator is not None:
             rows = rows.with_effects(block.annihilator, self.bound)

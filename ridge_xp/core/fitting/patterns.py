@@ -152,9 +152,10 @@ def fit_pattern(
 
 def _ridges(patterns: Patterns, alpha: Array, single: bool) -> Callable[[int], Array | None]:
     """For a pattern that needs only one Cholesky solve, this gives the diagonal of αF."""
-    library, whole, (factor, _, *rest) = patterns.library, patterns.whole, patterns.whole.penalty
+    library, whole = patterns.library, patterns.whole
+    penalty, factor = whole.penalty, whole.penalty.factor
     needs_more = whole.covariance.needs_rows or whole.standardize or whole.solver == "svd"
-    if not single or needs_more or any(x is not None for x in rest):
+    if not single or needs_more or not penalty.is_plain or penalty.sum_to_zero is not None:
         return lambda _: None
     if library.is_differentiated((alpha, factor, whole.sigma2)):
         return lambda _: None

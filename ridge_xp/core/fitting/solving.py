@@ -193,8 +193,8 @@ def solve_prepared(
 
 
 def _by_cholesky(prepared: Prepared, kernel: Array | None, alpha: Array) -> tuple[Array, Array]:
-    moments, penalty, gram = prepared[:3]
-    found, solved = cholesky.solve(penalty.centred(moments), penalty, gram, kernel, alpha)
+    penalty, moments = prepared.penalty, prepared.penalty.centred(prepared.moments)
+    found, solved = cholesky.solve(moments, penalty, prepared.gram, kernel, alpha)
     return penalty.plus_mean(found), solved
 
 

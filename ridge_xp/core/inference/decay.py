@@ -42,11 +42,9 @@ def statistics(factorization: Factorization, alpha: Array) -> Statistics:
     plain, decay = factorization.statistics(alpha), factorization.moments.decay
     if decay is None:
         return plain
-    library, filter, factor = (
-        library_of(alpha),
-        factorization.filter(alpha),
-        squared_factor(factorization),
-    )
+    library = library_of(alpha)
+    filter = factorization.filter(alpha)
+    factor = squared_factor(factorization)
     xp = library.xp
     once, twice = (xp.sum(x.forms_by_row(factor), axis=0) for x in (filter, filter @ filter))
     df = residual_df(decay.total, 2 * once - twice)

@@ -55,10 +55,8 @@ class LeaveOneOut(Criterion):
             size = library.block_rows(2 * r + alpha.shape[0] * k)
             return rows.map(_unweighted_errors, tile, rows.resolution, size=size)
 
-        found, truth = (
-            training_runner(source, factorization, problem.intercept, problem.within)(errors),
-            targets_only(source),
-        )
+        found = training_runner(source, factorization, problem.intercept, problem.within)(errors)
+        truth = targets_only(source)
         found = library.cast(truth.response, found.dtype)[:, None, :] - found
         return library.cast(where_weighted(found, source), problem.dtype)
 

@@ -52,9 +52,11 @@ def high_leverage_rows(
     rest = Factorization.of(moments, penalty._replace(factor=safe_divisor(moments.norms**2)))
     rest_basis = penalty.constrain(load(rest.directions()).T).T
     fast = projector.by_subtraction(rows)
-    fixed = library.stop_gradient((rows, fast.phi, full))
-    accurate = _without_rows(rest, rest_basis, *fixed, fixed[2].directions())
-    phi, residual, annihilator = map(with_tangent_of, accurate, (fast.phi, *fast[2:4]))
+    rows, phi, full = library.stop_gradient((rows, fast.phi, full))
+    accurate = _without_rows(rest, rest_basis, rows, phi, full, full.directions())
+    phi, residual, annihilator = map(
+        with_tangent_of, accurate, (fast.phi, fast.residual, fast.annihilator)
+    )
     # A leverage of exactly 1 is a maximum, so its derivative is 0.
     annihilator = library.xp.where(accurate[2] == 0, 0.0, annihilator)
     return fast._replace(phi=phi, residual=residual, annihilator=annihilator)
@@ -107,7 +109,7 @@ def _capacity(n: int, r: int) -> int:
 
 
 def _split(projector: Projector, intercept: bool, part: Part) -> _Split:
-    rows, library = Rows(*part.rows[:3]), part.rows.library
+    rows, library = Rows(part.rows.X, part.rows.Y, part.rows.weight), part.rows.library
     xp = library.xp
     high = map_rows(_is_high, rows, projector)
     weight = xp.where(high, 0.0, library.zeros() + 1 if rows.weight is None else rows.weight)

@@ -16,7 +16,7 @@ def wide_rows(rows: Rows, factorization: Factorization) -> HeldRows:
     library, spectrum = rows.library, factorization.spectrum
     eps = library.eps(library.max_float)
     resolution = Resolution(spectrum.penalised, min(1e4 * eps, promised_error(eps)), 30 * eps)
-    left = Rows(spectrum.left, None, *rows[2:]).whole()
+    left = rows._replace(X=spectrum.left, Y=None).whole()
     return HeldRows(rows, _projected(factorization, left), resolution)
 
 
@@ -28,13 +28,12 @@ def _projected(factorization: Factorization, left: Rows) -> ProjectedRows:
     """
     library, (moments, _, spectrum) = library_of(left), factorization
     xp, (n, r), eps = library.xp, left.X.shape, library.eps(library.max_float)
-    phi, ones = (
-        root_weights(left, library.max_float) * mean_coordinates(moments, r),
-        library.zeros(n) + 1,
-    )
+    phi = root_weights(left, library.max_float) * mean_coordinates(moments, r)
+    ones = library.zeros(n) + 1
     phi += left.X
     residual = moments.rhs - phi @ factorization.least_squares().T
-    rows = ProjectedRows(phi, moments.rhs, residual, ones, ones > 0, *left[2:5])
+    labels = left.weight, left.codes, left.error_variance
+    rows = ProjectedRows(phi, moments.rhs, residual, ones, ones > 0, *labels)
     if library.known(spectrum.df > 0) is not False:
         numbered, size = (phi, library.arange(n)), library.block_rows(4 * n)
         annihilator, refined = library.map_rows(_annihilated, numbered, size, phi, residual)

@@ -56,10 +56,8 @@ class RowFolds(CrossValidation):
     def reduce(self, problem: Problem, dtype: DType) -> Reduction:
         """Folds that partition the rows share the pass with the total."""
         self.dtype, self.total, self.parts = dtype, None, {}
-        size, held = (
-            min(self.rows.X.shape),
-            limits.TALL_FOLDS + self.n_folds * self.remembers(problem),
-        )
+        size = min(self.rows.X.shape)
+        held = limits.TALL_FOLDS + self.n_folds * self.remembers(problem)
         held = limits.WIDE_FOLDS + self.rows.entries // size if self.rows.is_wide else held
         limits.require_factorable(size, self.rows, held)
         if self.rows.is_wide:
