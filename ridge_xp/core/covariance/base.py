@@ -122,8 +122,8 @@ class Covariance:
     ) -> Sandwich | None:
         return None
 
-    def given(self, sandwich: Sandwich) -> Array | None:
-        """A part that is NaN if traced input was bad, so that the fit is not `ok`."""
+    def must_be_finite(self, sandwich: Sandwich) -> Array | None:
+        """A part of the sandwich that bad traced input makes NaN. The fit is then not `ok`."""
         return None
 
 
@@ -163,7 +163,7 @@ class ResidualCovariance(Covariance, ABC):
     def meat_df(self, n: Array) -> Array | None:
         return None
 
-    def held_rows(self) -> int:
+    def vectors_per_fit(self) -> int:
         """How many vectors of length r the pass holds for each fit, besides M."""
         return 0
 
@@ -179,7 +179,7 @@ class ResidualCovariance(Covariance, ABC):
             mse = library.cast(xp.where(xp.isnan(mse), 0.0, mse), rows.dtype)
             return self.meat(rows.targets(targets), Tile(Shrinkage.of(own, alpha, rows.dtype), mse))
 
-        most = library.tile_elements // (max(self.held_rows(), r, 256) * r)
+        most = library.tile_elements // (max(self.vectors_per_fit(), r, 256) * r)
         meat, fit = map_tiles(one_tile, alpha, k, max(most, 2)), factorization.statistics(alpha)
         n = library.promote(factorization.moments.n)
         ridge, least_squares = split_zero(meat, fit, self.correction(n, fit))

@@ -57,7 +57,10 @@ class CR1(ResidualCovariance):
     def sandwich(self, rows: TrainingRows, factorization: Factorization, alpha: Array) -> Sandwich:
         sandwich = super().sandwich(rows, factorization, alpha)
         each = zip(self.ways, self.crossing, sandwich.least_squares.ways(), strict=False)
-        found = [find_probes(rows.plain(), way, x, factorization, meat) for way, x, meat in each]
+        found = [
+            find_probes(rows.without_leverages(), way, x, factorization, meat)
+            for way, x, meat in each
+        ]
         return sandwich._replace(unsupported=unit_rows(sum(found[1:], found[0])))
 
     def correction(self, n: Array, fit: Statistics) -> Array:
@@ -71,7 +74,7 @@ class CR1(ResidualCovariance):
     def meat_df(self, n: Array) -> Array:
         return self.df()
 
-    def held_rows(self) -> int:
+    def vectors_per_fit(self) -> int:
         return len(self.ways[-1].sizes)
 
     def meat(self, rows: TrainingRows, tile: Tile) -> Meat:
@@ -80,9 +83,11 @@ class CR1(ResidualCovariance):
         def term(span: Span) -> Array:
             return outer_sum(span.totals(row_scores, tile.shrinkage, size=2 * size))
 
-        return joined(
+        return combined_meat(
             [
-                Meat(sum_spans(term, rows.plain(), way, size)).scaled(way.n_used / (way.n_used - 1))
+                Meat(sum_spans(term, rows.without_leverages(), way, size)).scaled(
+                    way.n_used / (way.n_used - 1)
+                )
                 for way in self.ways
             ]
         )
@@ -99,7 +104,7 @@ def _with_only(way: Clusters, codes: Indices) -> Clusters:
     return way._replace(used=library_of(way.used).constant(used))
 
 
-def joined(meats: list[Meat]) -> Meat:
+def combined_meat(meats: list[Meat]) -> Meat:
     """One M from that of each of the `Ways`."""
     return meats[0] if len(meats) == 1 else meats[0]._replace(crossed=(meats[1], meats[2]))
 

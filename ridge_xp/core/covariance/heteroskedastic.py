@@ -57,7 +57,7 @@ class HC3(ResidualCovariance):
         within.dummies.require_leverages(f"cov_type={self.name!r}", "use 'HC1' or 'CR1'")
         return type(self)(True)
 
-    def given(self, sandwich: Sandwich) -> Array | None:
+    def must_be_finite(self, sandwich: Sandwich) -> Array | None:
         """With fixed effects, a traced outlier makes M NaN at every alpha."""
         matrix = sandwich.ridge.matrix
         if matrix is None or not self.has_effects:

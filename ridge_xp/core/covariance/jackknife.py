@@ -27,7 +27,7 @@ from ..passes.rows import Rows
 from ..passes.tiles import map_tiles
 from .absorbed import CLASSIC_CURE, NOT_TRACED, reduce_with_effects
 from .base import Covariance, Meat, Sandwich, outer_sum, score_rows, split_zero, with_zero
-from .clusters import Ways, described, joined
+from .clusters import Ways, combined_meat, described
 from .reduced import ALONE, Reduced, reduce_clusters
 from .totals import Clusters, Span, row_scores, sum_spans
 from .unsupported import PROBES, probes
@@ -102,11 +102,13 @@ class Jackknife(Covariance):
         xp, alpha = library.xp, library.forbid_gradient(inputs, NO_GRADIENT)[0]
         fits, random = _Fits.of(factorization, alpha), np.random.default_rng(0)
         sums = [
-            _one_way(rows.plain(), way, within, fits, random)
+            _one_way(rows.without_leverages(), way, within, fits, random)
             for way, within in zip(self.ways, self.crossing, strict=False)
         ]
         scales = [(way.n_used - 1) / way.n_used for way in self.ways]
-        meat = joined([own.meat.scaled(scale) for own, scale in zip(sums, scales, strict=True)])
+        meat = combined_meat(
+            [own.meat.scaled(scale) for own, scale in zip(sums, scales, strict=True)]
+        )
         unsupported = xp.sum(xp.stack([own.unsupported for own in sums]), axis=0)
         return Sandwich(
             *split_zero(meat, factorization.statistics(alpha), 1.0),

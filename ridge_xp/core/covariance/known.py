@@ -30,7 +30,7 @@ class KnownCovariance(Covariance):
         meat = Meat(_semidefinite(matrix)[None, None, :, :])
         return Sandwich(meat, meat, library.asarray(library.xp.inf, library.max_float))
 
-    def given(self, sandwich: Sandwich) -> Array | None:
+    def must_be_finite(self, sandwich: Sandwich) -> Array | None:
         return sandwich.ridge.matrix
 
 

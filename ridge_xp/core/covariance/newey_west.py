@@ -34,7 +34,7 @@ class NeweyWest(ResidualCovariance):
         width = self.max_lag + 1
         return (n - 1) * 3 * width / (2 * width**2 + 1)
 
-    def held_rows(self) -> int:
+    def vectors_per_fit(self) -> int:
         return self.max_lag
 
     def meat(self, rows: TrainingRows, tile: Tile) -> Meat:
@@ -64,7 +64,9 @@ class DriscollKraay(NeweyWest):
         if sandwich.df is None:
             return sandwich
         meat = sandwich.least_squares
-        found = find_probes(rows.plain(), self.periods, self.crossing, factorization, meat)
+        found = find_probes(
+            rows.without_leverages(), self.periods, self.crossing, factorization, meat
+        )
         return sandwich._replace(unsupported=unit_rows(found))
 
     def meat_df(self, n: Array) -> Array:
@@ -74,12 +76,12 @@ class DriscollKraay(NeweyWest):
         """One less than the periods, in a panel."""
         return self.periods.n_used - 1 if self.periods.sizes.max() > 1 else None
 
-    def held_rows(self) -> int:
+    def vectors_per_fit(self) -> int:
         return 3 * (len(self.periods.sizes) + self.max_lag)
 
     def meat(self, rows: TrainingRows, tile: Tile) -> Meat:
         library, lag = library_of(tile), self.max_lag
-        xp, periods = library.xp, Span.of(rows.plain(), self.periods)
+        xp, periods = library.xp, Span.of(rows.without_leverages(), self.periods)
         totals = periods.totals(row_scores, tile.shrinkage, size=tile.block_rows(rows))
         # Periods with no weight go to the end, so that they do not count as lags.
         order = xp.argsort(1 - self.periods.used, stable=True)

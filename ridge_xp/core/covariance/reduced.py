@@ -69,7 +69,7 @@ def reduce_clusters(
                 reduced = _from_grams(some.sum(_grams, slots, length, size=block))
             else:
                 block = max(library.block_rows(r + k), length * m)
-                some = some if codes is None else some.held(block)
+                some = some if codes is None else some.stored(block)
                 reduced = _from_rows(some.fold(_gather, slots, length, m, size=block)[1], r)
             yield _accurate(reduced, rows, slots, spectrum)
 
@@ -159,7 +159,7 @@ def _from_grams(sums: Array) -> Reduced:
 
 
 def _accurate(reduced: Reduced, rows: TrainingRows, slots: Array, spectrum: Spectrum) -> Reduced:
-    """With the outlying rows measured on the other clusters."""
+    """The same clusters, with their outlying rows measured on the rows of the others."""
     library, (length, m, r) = library_of(reduced), reduced.phi.shape
     xp, outlying = library.xp, library.xp.reshape(reduced.outlying(), (-1,))
     if rows.dtype != library.max_float and xp.any(reduced.annihilator < HIGH_LEVERAGE):

@@ -135,7 +135,7 @@ def sum_spans(
     def part(first: int, last: int) -> T:
         some = rows.subset(library.asarray(order[ends[first] : ends[last]]))
         if ends[last] - ends[first] <= 2 * size:
-            some = some.held(2 * size)
+            some = some.stored(2 * size)
         return function(Span(some, whole.lookup, first, last - first))
 
     def run(spans: Iterable[tuple[int, int]]) -> T:

@@ -37,7 +37,7 @@ def complete(
     if rows and problem.keep_residuals:
         residuals = training_residuals(rows, moments, coef, problem.dtype)
     if ok is not None or library_of(alpha).is_traced((alpha, problem.sigma2, sandwich)):
-        given = (problem.sigma2, sandwich and problem.covariance.given(sandwich))
+        given = (problem.sigma2, sandwich and problem.covariance.must_be_finite(sandwich))
         ok = _validity(alpha, coef, given, ok)
     model = Model(
         alpha, coef, moments, penalty, spectrum, kernel, problem.sigma2, sandwich, residuals, ok

@@ -75,7 +75,7 @@ class Problem(NamedTuple):
         return self.within.adjusted(reduction, self.penalty if self.standardize else None)
 
     def prepare(self, reduction: Reduction, keep_sparse: bool = False) -> Prepared:
-        """The constrained moments, which may be those of only some rows, and their penalty.
+        """Apply the constraints and `standardize` to the moments of all rows, or of a fold.
 
         With `keep_sparse` the moments stay those of X, and the solver must apply the constraints.
         """

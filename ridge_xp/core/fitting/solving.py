@@ -29,7 +29,8 @@ MOST_STEPS = 20_000
 def with_enough_precision(work: Callable[[DType], T], problem: Problem, by_row: bool) -> T:
     """Run `work` in the data's own float type, and again in the widest if that falls short.
 
-    That can happen only to work `by_row`, and under tracing nobody could tell.
+    Only work `by_row`, which needs each row's residual or leverage, can fall short. Under tracing
+    that cannot be seen, so such work starts in the widest.
     """
     source, rows = problem.rows, problem.rows.indexable
     library = source.library

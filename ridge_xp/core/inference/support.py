@@ -110,7 +110,7 @@ def _inestimable(fit: Inference, with_prior: bool) -> Array | None:
     intercept = library.promote(library.arange(1 + vectors.shape[1]) == 0)[None, :]
     slopes = xp.any(vectors != 0, axis=0) | (fit.moments().norms == 0)
     if with_prior and fit.model.penalty.free is not None:
-        slopes = slopes | wide_support.absorbed_columns(fit, tolerance(vectors))
+        slopes = slopes | wide_support.spanned_columns(fit, tolerance(vectors))
     found = xp.concat([xp.any(null_effects(fit, intercept, vectors) != 0, axis=1), slopes])
     return found if excluded is None else found | excluded
 

@@ -46,7 +46,7 @@ def _sizes(fit: Inference) -> Array:
     return fit.moments().norms * fit.model.penalty.prior_variance(fit.moments())
 
 
-def absorbed_columns(fit: Inference, tolerance: float) -> Array:
+def spanned_columns(fit: Inference, tolerance: float) -> Array:
     """(p,): the penalised columns of which nothing is left beside the unpenalised ones.
 
     What is left of a column of XF⁻¹ has the norm `‖Λφ‖`.

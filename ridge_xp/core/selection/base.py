@@ -23,7 +23,10 @@ def highest(grades: Array) -> Array:
 
 @dataclass(eq=False)
 class Criterion(ABC):
-    """One is made for each search, so it may keep what `reduce` finds for `losses` to use."""
+    """A way to score alphas.
+
+    One is made for each search, so it may keep what `reduce` finds for `losses` to use.
+    """
 
     holds_out: ClassVar[bool] = True
     """Whether it scores held-out rows. It then needs a second pass, and takes any `scoring`."""

@@ -131,15 +131,15 @@ def _errors(rows: ProjectedRows, tile: _Tile, resolution: Resolution) -> tuple[A
     return library.xp.where(alone, released, errors), library.xp.where(alone, 0.0, divisors)
 
 
-Sums = tuple[Array, ProductSums | None]
+_Errors = tuple[Array, ProductSums | None]
 
 
-def _squared_errors(rows: ProjectedRows, tile: _Tile, resolution: Resolution) -> Sums:
+def _squared_errors(rows: ProjectedRows, tile: _Tile, resolution: Resolution) -> _Errors:
     errors = _errors(rows, tile, resolution)[0]
     return library_of(rows).column_dots(errors, errors), None
 
 
-def _correlation_sums(rows: ProjectedRows, tile: _Tile, resolution: Resolution) -> Sums:
+def _correlation_sums(rows: ProjectedRows, tile: _Tile, resolution: Resolution) -> _Errors:
     """The sums for predictions less the mean of the targets that each was trained on.
 
     That mean moves against the left-out row, and would drive the correlation to −1 as α grows.

@@ -28,7 +28,7 @@ class Scored(NamedTuple):
     folds: HostArray | None = None
     """Marks those of the folds of all targets that `criterion` has."""
     has_enough: Array | bool = True
-    """It can be false only under tracing."""
+    """Whether there are enough rows. Unless they are traced, too few get no `Scored` at all."""
 
     def in_all_folds(self, losses: Array) -> Array:
         """(a, folds, k), where a fold that `criterion` lacks has the mean of the others."""

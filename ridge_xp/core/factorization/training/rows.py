@@ -30,12 +30,12 @@ class TrainingRows(ABC):
         return view
 
     @abstractmethod
-    def plain(self) -> "TrainingRows":
+    def without_leverages(self) -> "TrainingRows":
         """The same rows, for work that uses no leverage of a single row."""
 
     @abstractmethod
     def subset(self, numbers: Array) -> "TrainingRows":
-        """Some of the rows, if they can be indexed. Use `held` before a `fold` over them."""
+        """Some of the rows, if they can be indexed. Use `stored` before a `fold` over them."""
 
     @abstractmethod
     def along(self, vectors: Array) -> "TrainingRows":
@@ -44,9 +44,9 @@ class TrainingRows(ABC):
         That costs less than all r coordinates. The leverages mean nothing.
         """
 
-    def held(self, size: int) -> "TrainingRows":
+    def stored(self, size: int) -> "TrainingRows":
         """These rows projected once, `size` at a time, for several passes."""
-        return HeldRows(self.source, self.map(_same, size=size), self.resolution)
+        return StoredRows(self.source, self.map(_same, size=size), self.resolution)
 
     @abstractmethod
     def sum(self, term: Callable[..., T], *args: object, size: int) -> T: ...
@@ -69,7 +69,7 @@ def _same(rows: ProjectedRows) -> ProjectedRows:
     return rows
 
 
-class HeldRows(TrainingRows):
+class StoredRows(TrainingRows):
     """Rows whose coordinates are in memory. By default all count as outlying."""
 
     all_outlying = True
@@ -83,17 +83,17 @@ class HeldRows(TrainingRows):
         view.rows = self.rows.targets(which)
         return view
 
-    def plain(self) -> TrainingRows:
+    def without_leverages(self) -> TrainingRows:
         return self
 
     def subset(self, numbers: Array) -> TrainingRows:
         rows = tree_map(lambda x: self.source.library.take_rows(x, numbers), self.rows)
-        return HeldRows(self.source, rows, self.resolution)
+        return StoredRows(self.source, rows, self.resolution)
 
     def along(self, vectors: Array) -> TrainingRows:
         library, rows = self.source.library, self.rows
         phi = rows.phi @ library.cast(vectors, self.dtype).T
-        return HeldRows(self.source, rows._replace(phi=phi), self.resolution)
+        return StoredRows(self.source, rows._replace(phi=phi), self.resolution)
 
     def sum(self, term: Callable[..., T], *args: object, size: int) -> T:
         return self.source.library.sum_rows(term, self.rows, size, *args)

@@ -15,7 +15,7 @@ from ..factorization import Factorization
 from ..points import Projection
 from ..projected import ProjectedRows, Projector, Resolution
 from . import deletion
-from .rows import HeldRows, TrainingRows
+from .rows import StoredRows, TrainingRows
 from .tall import TallRows
 from .wide import wide_rows
 
@@ -54,21 +54,23 @@ class _TallRunner:
         if moments.absorbed is not None:
             bound = library.xp.clip(bound, None, _bound_with_effects(source, factorization))
         interpolates = None if library.known(spectrum.df > 0) else spectrum.df <= 0
-        self.plain = Projector(projection, moments.centre, coordinates, bound, interpolates)
+        self.projector = Projector(projection, moments.centre, coordinates, bound, interpolates)
         self.resolution = Resolution(penalised, promised_error(library.eps(dtype)), 0.0)
-        self.exact: Projector | None = None
-        self.held: HeldRows | None = None
+        self.measured: Projector | None = None
+        """With the outlying rows, once they have been measured."""
+        self.stored: StoredRows | None = None
+        """In place of that under fixed effects: all rows, with the outlying ones measured."""
 
     def __call__(self, work: Callable[[TrainingRows], T]) -> T:
         library = self.source.library
-        if self.held is not None:
-            return work(self.held)
-        if self.exact is not None and not library.is_traced(self.exact):
-            return work(TallRows(self.source, self.exact, self.resolution))
-        rows, padding = TallRows(self.source, self.plain, self.resolution), None
-        if library.is_traced((self.plain, self.source.indexable)):
+        if self.stored is not None:
+            return work(self.stored)
+        if self.measured is not None and not library.is_traced(self.measured):
+            return work(TallRows(self.source, self.measured, self.resolution))
+        rows, padding = TallRows(self.source, self.projector, self.resolution), None
+        if library.is_traced((self.projector, self.source.indexable)):
             # The sides of a traced branch must have the same shapes.
-            rows.outlying = padding = deletion.padding(self.source.size, self.plain)
+            rows.outlying = padding = deletion.padding(self.source.size, self.projector)
         value = work(rows)
         ordinary = sum(rows.counts, library.zeros()) == 0
         if not rows.counts or library.known(ordinary):
@@ -80,29 +82,29 @@ class _TallRunner:
                 return work(self._with_effects())
             refused: T = tree_map(lambda x: library.xp.where(ordinary, x, math.nan), value)
             return refused
-        if self.exact is None:
+        if self.measured is None:
             outlying = library.with_fallback(ordinary, lambda: padding, self._measure)
-            self.exact = self.plain._replace(outlying=outlying)
-        exact = TallRows(self.source, self.exact, self.resolution)
+            self.measured = self.projector._replace(outlying=outlying)
+        exact = TallRows(self.source, self.measured, self.resolution)
         return library.with_fallback(ordinary, lambda: value, lambda: work(exact))
 
-    def _with_effects(self) -> "HeldRows":
+    def _with_effects(self) -> "StoredRows":
         source, library = self.source.indexable, self.source.library
         assert source is not None and self.within is not None  # noqa: PT018
-        rows = deletion.rows_with_effects(source, self.plain, self.within)
-        self.held = HeldRows(source, rows, self.resolution)
+        rows = deletion.rows_with_effects(source, self.projector, self.within)
+        self.stored = StoredRows(source, rows, self.resolution)
         numbers = library.asarray(library.to_host(rows.outlying).nonzero()[0])
-        self.held.outlying, self.held.all_outlying = self.held.subset(numbers).outlying, False
-        return self.held
+        self.stored.outlying, self.stored.all_outlying = self.stored.subset(numbers).outlying, False
+        return self.stored
 
     def _measure(self) -> ProjectedRows | None:
         return deletion.high_leverage_rows(
-            self.source, self.factorization, self.plain, self.intercept
+            self.source, self.factorization, self.projector, self.intercept
         )
 
 
 def _bound_with_effects(source: Source, factorization: Factorization) -> float:
-    """The share of one minus its leverage in the dummies, below which a row is outlying.
+    """A row is outlying if `1 − h` is below this share of its `1 − h` in the dummies alone.
 
     Such a row is measured on the host. Tracing rules that out, and makes the answer NaN.
     """

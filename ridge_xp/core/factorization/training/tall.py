@@ -33,7 +33,7 @@ class TallRows(TrainingRows):
         self.counts.append(self.source.library.xp.sum(pair[1]))
         return pair[0]
 
-    def plain(self) -> TrainingRows:
+    def without_leverages(self) -> TrainingRows:
         never = self.projector._replace(bound=self.projector.bound - math.inf, outlying=None)
         return TallRows(self.source, never, self.resolution)
 
@@ -54,7 +54,7 @@ class TallRows(TrainingRows):
             projection=Projection(directions @ both, constant @ both, shift),
             coordinates=library.cast(last, self.dtype),
         )
-        return TallRows(self.source, projector, self.resolution).plain()
+        return TallRows(self.source, projector, self.resolution).without_leverages()
 
     def sum(self, term: Callable[..., T], *args: object, size: int) -> T:
         pair: tuple[T, Array] = blocks.sum_rows(

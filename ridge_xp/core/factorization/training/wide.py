@@ -8,16 +8,16 @@ from ...passes.rows import Rows
 from ..factorization import Factorization
 from ..points import mean_coordinates
 from ..projected import ProjectedRows, Resolution
-from .rows import HeldRows
+from .rows import StoredRows
 
 
-def wide_rows(rows: Rows, factorization: Factorization) -> HeldRows:
+def wide_rows(rows: Rows, factorization: Factorization) -> StoredRows:
     """The coordinates of wide rows are the spectrum's left singular vectors."""
     library, spectrum = rows.library, factorization.spectrum
     eps = library.eps(library.max_float)
     resolution = Resolution(spectrum.penalised, min(1e4 * eps, promised_error(eps)), 30 * eps)
     left = rows._replace(X=spectrum.left, Y=None).whole()
-    return HeldRows(rows, _projected(factorization, left), resolution)
+    return StoredRows(rows, _projected(factorization, left), resolution)
 
 
 @compiled
