@@ -6,7 +6,7 @@ against a few random null vectors, which costs far less than a basis of them.
 
 import numpy as np
 
-from ..._backend import Array, DType, compiled, library_of, load
+from ..._backend import Array, compiled, library_of, load
 from ..accuracy import safe_divisor
 from ..factorization.factorization import Factorization
 from ..factorization.points import Projection
@@ -171,7 +171,7 @@ def parameters_on_one_cluster(fit: Inference) -> Array | None:
     return fit.library.xp.concat([intercept, slopes])
 
 
-def points_on_one_cluster(fit: Inference, rows: Rows, dtype: DType) -> Array | None:
+def points_on_one_cluster(fit: Inference, rows: Rows) -> Array | None:
     """(n,): `rests_on_one_cluster` for the predictions."""
     library, sandwich = fit.library, fit.model.sandwich
     if sandwich is None or sandwich.unsupported is None:

@@ -127,4 +127,4 @@ class LinearMethod(Method):
         scale = safe_sqrt(fit.point_variances(rows, dtype, covariance, observation))
         df = support.point_df(fit, rows, df) if df.ndim == 1 else df
         estimate = Estimate(centre, fit.library.cast(scale, dtype), df)
-        return estimate.without(support.points_on_one_cluster(fit, rows, dtype))
+        return estimate.without(support.points_on_one_cluster(fit, rows))
