@@ -200,9 +200,8 @@ def _exact(reduced: Reduced, phi: Array, fits: _Fits, random: np.random.Generato
 
     most = library.tile_elements // (length * r * (m + k if shared else m))
     size = library.block_rows(length * phi.shape[1] + r)
-    parts = [
-        map_rows(_concentration, Rows(x), phi, size=size) for x in (fits.intercept, fits.slopes)
-    ]
+    parameters = fits.intercept, fits.slopes
+    parts = [map_rows(_concentration, Rows(x), phi, size=size) for x in parameters]
     return _Sums(
         fits.in_tiles(tile, library.max_float, most, split=not shared),
         xp.concat(parts),

@@ -160,7 +160,7 @@ def _from_grams(sums: Array) -> Reduced:
 
 def _accurate(reduced: Reduced, rows: TrainingRows, slots: Array, spectrum: Spectrum) -> Reduced:
     """The same clusters, with their outlying rows measured on the rows of the others."""
-    library, (length, m, r) = library_of(reduced), reduced.phi.shape
+    library, (_, m, r) = library_of(reduced), reduced.phi.shape
     xp, outlying = library.xp, library.xp.reshape(reduced.outlying(), (-1,))
     if rows.dtype != library.max_float and xp.any(reduced.annihilator < HIGH_LEVERAGE):
         raise PrecisionError

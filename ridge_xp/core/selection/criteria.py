@@ -16,10 +16,8 @@ class GCV(MomentCriterion):
 
     @staticmethod
     def loss(factorization: Factorization, alpha: Array) -> Array:
-        alpha, n = (
-            factorization.lift_zero(alpha),
-            library_of(alpha).promote(factorization.moments.n),
-        )
+        n = library_of(alpha).promote(factorization.moments.n)
+        alpha = factorization.lift_zero(alpha)
         return n * factorization.statistics(alpha).rss / factorization.residual_trace(alpha) ** 2
 
 

@@ -54,9 +54,8 @@ def high_leverage_rows(
     fast = projector.by_subtraction(rows)
     rows, phi, full = library.stop_gradient((rows, fast.phi, full))
     accurate = _without_rows(rest, rest_basis, rows, phi, full, full.directions())
-    phi, residual, annihilator = map(
-        with_tangent_of, accurate, (fast.phi, fast.residual, fast.annihilator)
-    )
+    inexact = fast.phi, fast.residual, fast.annihilator
+    phi, residual, annihilator = map(with_tangent_of, accurate, inexact)
     # A leverage of exactly 1 is a maximum, so its derivative is 0.
     annihilator = library.xp.where(accurate[2] == 0, 0.0, annihilator)
     return fast._replace(phi=phi, residual=residual, annihilator=annihilator)
