@@ -30,8 +30,9 @@ def selection_curve(
     if target is not None:
         index = position(target, "target", folds.shape[2], "target(s)")
         folds, chosen = folds[:, :, [index]], chosen[[index]] if len(chosen) > 1 else chosen
-    elif len(chosen) == 1:
-        folds = folds.mean(axis=2, keepdims=True)
+    elif len(chosen) < folds.shape[2]:
+        deciding = found._library.to_host(found._deciding())
+        folds = folds[:, :, deciding].mean(axis=2, keepdims=True)
     scores = folds.mean(axis=1)
     lowest = scores[np.abs(alphas[:, None] - chosen).argmin(axis=0), np.arange(len(chosen))]
 

@@ -164,21 +164,24 @@ class Selection(Record):
             return Summary([Section(repr(self))]).to_html()
         return self._report(near_best=True).to_html()
 
+    @numeric
+    def _deciding(self) -> Array:
+        """(k,): whether each target decides a shared alpha. One that has no fit does not."""
+        library, coef = self._library, self._state.model.coef
+        criterion = CRITERIA.get(self._layout.criterion, Criterion)
+        dtype = self._layout.header.dtype(library)
+        grades = self.best._across(
+            lambda own: criterion.grades(own._inference.factorization(), dtype), 0
+        )
+        return highest(library.xp.where(library.xp.isnan(coef[0, :, 0]), -1.0, grades))
+
     def _mean_scores(self) -> HostArray:
         """(alphas,) on the host: the mean over folds, and over the targets that decide alpha."""
         library, losses = self._library, self._state.losses
         with library.scope():
             if self._state.bands is not None and self._layout.per_target:
                 return np.asarray(np.nanmean(library.to_host(losses), axis=(1, 2)))
-            criterion = CRITERIA.get(self._layout.criterion, Criterion)
-            dtype = self._layout.header.dtype(library)
-            grades = self.best._across(
-                lambda own: criterion.grades(own._inference.factorization(), dtype), 0
-            )
-            grades = library.xp.where(
-                library.xp.isnan(self._state.model.coef[0, :, 0]), -1.0, grades
-            )
-            return library.to_host(curves(losses, highest(grades)))[:, 0]
+            return library.to_host(curves(losses, self._deciding()))[:, 0]
 
     def summary(self, max_rows: int | None = MOST_ROWS) -> Summary:
         """The score of each alpha, averaged over folds and targets."""

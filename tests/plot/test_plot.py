@@ -171,6 +171,14 @@ def test_selection_for_each_target():
     close(drawn(plot.selection_curve(selection, target=1), "chosen").get_xydata(), chosen[1:])
 
 
+@pytest.mark.parametrize("cv", ["reml", 3])
+@pytest.mark.parametrize("value", [np.nan, 1.0], ids=["empty", "constant"])
+def test_the_curve_leaves_out_a_target_that_does_not_decide_alpha(cv, value):
+    targets, grid = np.column_stack([Y, np.full(N, value)]), SORTED[1:]
+    ax = plot.selection_curve(rx.select(X, targets, grid, cv=cv, missing="drop"))
+    close(drawn(ax, "score").get_ydata(), rx.select(X, Y, grid, cv=cv).scores.mean(axis=1))
+
+
 def test_coefficient_intervals_reach_the_ridge_estimate():
     ax = plot.coefficients(rx.Ridge(50).fit(X, y), level=0.8)
     coef, bounds = (solver(50) @ y)[1:], least_squares_bounds(np.eye(P + 1)[1:], y, 0.8)
