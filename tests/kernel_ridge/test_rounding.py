@@ -66,6 +66,13 @@ def test_a_kernel_of_known_rank_takes_any_alpha(name, rows, m):
         np.testing.assert_allclose(model.predict(rows), exact(name, rows, alpha), atol=1e-7)
 
 
+@pytest.mark.parametrize("m", [None, 20])
+@pytest.mark.parametrize("name", ["linear", "polynomial"])
+def test_the_default_grid_does_not_pass_over_a_hidden_column(name, m):
+    with pytest.raises(ValueError, match="column 1 of X varies so little"):
+        rx.KernelRidgeCV(kernel=name, n_components=m).fit(X * [1e9, 1], y)
+
+
 def test_a_search_scores_only_the_alphas_that_it_can_fit():
     model = rx.KernelRidgeCV(gamma=0.01).fit(X, y)
     least = float(model.alphas_[0])

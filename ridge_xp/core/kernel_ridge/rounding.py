@@ -77,3 +77,18 @@ def most_rank(columns: Columns, weight: Array | None, centred: bool) -> int:
         terms = math.comb(rows.shape[1] + constant + kernel.degree - 1, kernel.degree)
         return min(most, terms - (constant and centred))
     return most
+
+
+def require_no_faint_column(columns: Columns) -> None:
+    """Refuse a kernel of products in which some column counts only at alphas that are spoilt."""
+    kernel, library = columns.kernel, library_of(columns.landmarks)
+    if kernel.name not in ("linear", "polynomial"):
+        return
+    rows = library.to_host(columns.landmarks - columns.origin)
+    spread, eps = np.var(rows - rows[0], axis=0), library.eps(columns.landmarks.dtype)
+    least = eps / MOST_ERROR[eps < 1e-10] * np.mean(np.sum(rows**2, axis=1))
+    if (faint := (spread > 0) & (spread < least)).any():
+        raise ValueError(
+            f"column {np.argmax(faint)} of X varies so little beside the size of the rows that the "
+            f"rounding of the {kernel.name} kernel hides it; standardise the columns of X"
+        )

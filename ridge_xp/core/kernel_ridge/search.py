@@ -9,6 +9,7 @@ from ..selection.base import Criterion
 from ..selection.search import curves, search
 from .columns import Kernel
 from .fitting import Design, KernelModel
+from .rounding import require_no_faint_column
 
 SAME_SCORE = 0.01
 """Losses that differ by less than this share are as good as each other."""
@@ -56,6 +57,8 @@ def _search(
     rounding, kernel = design.rounding(factorization), design.columns.kernel
     spoilt = rounding.spoils(found.alphas[:, None])
     spoilt = spoilt if per_target else xp.any(spoilt, axis=1, keepdims=True)
+    if alphas is None and xp.any(rounding.spoils(library.zeros(1, 1))):
+        require_no_faint_column(design.columns)
     every = curves(found.losses, None if per_target else deciding)
     every = xp.where(xp.isnan(every), xp.inf, every)
     sound = xp.where(spoilt, xp.inf, every)
