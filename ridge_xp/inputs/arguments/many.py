@@ -1,7 +1,6 @@
 """Reads the rows, the labels and the options of `fit_each` and `rolling`."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, get_args
 
@@ -181,10 +180,6 @@ def on_every_device(data: Data) -> Data:
 def read_groups(by: Any, data: Data) -> tuple[Groups, HostArray]:
     """The rows of each label, and the labels."""
     codes, labels = label_codes(by, "by", data.rows.size, data.table)
-    if isinstance(labels[0], tuple):
-        with suppress(TypeError):  # Labels with no order stay in that of their first rows.
-            order = np.argsort(labels)
-            codes, labels = np.argsort(order)[codes], labels[order]
     return _groups(codes), labels
 
 

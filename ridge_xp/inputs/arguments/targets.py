@@ -48,6 +48,11 @@ def _positions(entries: list[Any], axis: Axis) -> list[int]:
 
     def one(entry: Any) -> int:
         if not isinstance(entry, str):
+            if str(entry) in (axis.names or ()) and not -axis.size <= int(entry) < axis.size:
+                raise IndexError(
+                    f"target {entry} is read as a position, and there are {axis.size} targets; "
+                    f"pass {str(entry)!r} for the one of that name"
+                )
             return position(entry, axis.size, "targets")
         if len(found := named.get(entry, [])) != 1:
             raise KeyError(

@@ -66,7 +66,14 @@ def combined_labels(names: list[str], data: Any) -> Any:
             )
     if len(names) == 1:
         return frame.get_column(labels[names[0]]).to_native()
-    columns = [_series(frame.get_column(labels[name])) for name in names]
+    given = [frame.get_column(labels[name]) for name in names]
+    # Integers with a null would become floats, in which long ones merge.
+    columns = [
+        pd.Series(x.to_list(), dtype=object)
+        if x.dtype.is_integer() and x.null_count()
+        else _series(x)
+        for x in given
+    ]
     codes = np.zeros(len(frame), np.intp)
     for column in columns:
         own, distinct = column.factorize(use_na_sentinel=False)

@@ -1,6 +1,7 @@
 """Group and cluster labels of any type, as integer codes on the host."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ def label_codes(value: Any, name: str, n: int, table: Table) -> tuple[Indices, H
     labels = _complete(labels.reshape(n), name, table.weight)
     if labels.dtype.kind == "O":
         distinct = list(dict.fromkeys(labels))
-        if len({type(label) for label in distinct}) == 1 and isinstance(distinct[0], str | int):
-            distinct.sort()
+        with suppress(TypeError):
+            distinct = sorted(distinct)
         code = {label: i for i, label in enumerate(distinct)}
         return np.fromiter(map(code.__getitem__, labels), np.intp, n), np.fromiter(
             distinct, object, len(code)
@@ -83,7 +84,11 @@ def column_names(value: object, columns: list[Any]) -> list[str]:
 
 
 def _is_column(value: Any) -> bool:
-    return len(value) > 1 if isinstance(value, list) else len(getattr(value, "shape", ())) == 1
+    if isinstance(value, list):
+        return len(value) > 1
+    return len(getattr(value, "shape", ())) == 1 or (
+        hasattr(value, "null_count") and hasattr(value, "type")
+    )
 
 
 def by_row(value: Any, name: str) -> Any:
@@ -130,7 +135,7 @@ def label_array(value: Any, name: str) -> HostArray:
             )
         return library.to_host(value)
     if not isinstance(value, list | tuple):
-        return np.asarray(value)
+        return _keeping_integers(value, np.asarray(value))
     kinds = set(map(type, value))
     if kinds == {list} and all(len(row) == 1 for row in value):
         return label_array([row[0] for row in value], name)
@@ -140,6 +145,21 @@ def label_array(value: Any, name: str) -> HostArray:
         if labels.dtype.kind != "f" or kinds != {int}:
             return labels
     return np.fromiter(value, object, len(value))
+
+
+def _keeping_integers(column: Any, labels: HostArray) -> HostArray:
+    """NumPy turns a column of integers with a null into floats, in which long ones would merge."""
+    if labels.dtype.kind != "f" or labels.shape[1:] not in ((), (1,)) or not np.isnan(labels).any():
+        return labels
+    import narwhals as nw
+
+    own = nw.from_native(column, eager_only=True, allow_series=True, pass_through=True)
+    own = next(own.iter_columns()) if isinstance(own, nw.DataFrame) else own
+    listed = getattr(own, "to_list", None) or getattr(own, "to_pylist", list)
+    values = listed()
+    if not any(isinstance(x, int | np.integer) for x in values):
+        return labels
+    return np.fromiter(values, object, len(values)).reshape(labels.shape)
 
 
 def _complete(labels: HostArray, name: str, weight: Array | None) -> HostArray:
@@ -176,5 +196,7 @@ def _are_missing(labels: HostArray) -> HostArray:
 
 
 def is_missing(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(is_missing, label))
     same = label == label
     return label is None or not isinstance(same, bool | np.bool) or not same

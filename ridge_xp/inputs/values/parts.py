@@ -10,7 +10,7 @@ from .array_like import ArrayLike
 from .arrays import is_whole
 from .header import Header
 from .labels import is_missing, label_array
-from .names import LISTED, feature_axis, is_series, positions
+from .names import LISTED, Axis, by_name, feature_axis, is_series, positions
 
 PartsLike: TypeAlias = ArrayLike | Iterable[Hashable] | Mapping[Any, Any]
 """A label for each column, or a dict from each label to its columns."""
@@ -81,6 +81,8 @@ def _from_columns(
     """Each column's label, from a dict that must list each column under exactly one."""
     found: dict[int, Any] = {}
     for label, columns in value.items():
+        if is_series(columns) and columns.dtype.kind == "b":
+            columns = by_name(columns, f"{name}[{label!r}]", Axis("features", len(names), names))
         for j in _columns(columns, f"{name}[{label!r}]", len(names), known):
             if found.setdefault(j, label) is not label:
                 raise ValueError(
