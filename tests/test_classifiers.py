@@ -402,3 +402,12 @@ def test_under_jit_a_dropped_row_does_not_count_towards_the_balance(multilabel):
 def test_bounds_with_gcv_on_batches_name_the_criterion():
     with pytest.raises(ValueError, match="cv='gcv' is a formula"):
         rx.RidgeClassifierCV(positive=True, cv="gcv").fit(cut(X, y))
+
+
+def test_tables_and_plots_offer_no_tests_of_a_classifier():
+    model = rx.RidgeClassifier().fit(X, y > 0)
+    for call in (rx.table, rx.plot.coefficients):
+        with pytest.raises(TypeError, match="a classifier has no tests"):
+            call(model)
+    with pytest.raises(TypeError, match="not fitted"):
+        rx.table([rx.Ridge()])

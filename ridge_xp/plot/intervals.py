@@ -13,7 +13,7 @@ from .._backend import HostArray
 from ..core.inference.methods.auto import MethodName
 from ..inputs.arguments.options import flag
 from ..inputs.values.array_like import ArrayLike
-from ..results.comparison import ResultLike
+from ..results.comparison import ResultLike, require_regression
 from ..results.reports.wanted import Names, Wanted, term_members
 from ..results.result import RidgeResult
 from . import drawing
@@ -47,6 +47,7 @@ def coefficients(
     that of `confidence_intervals`; only `"textbook"` centres the bar on the dot. A hollow dot
     has no finite interval.
     """
+    require_regression(result, "result")
     fit, chosen = read_result(result, target)
     level, names, values = read_level(level), fit.feature_names, host(fit.coefficients)
     moments, wanted = fit._state.moments, Wanted(keep, drop)

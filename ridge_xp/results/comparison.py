@@ -117,6 +117,15 @@ def result_of(model: object) -> object:
     return model.best if isinstance(model, Selection) else getattr(model, "result_", model)
 
 
+def require_regression(model: object, name: str) -> None:
+    """Refuse a classifier, whose targets of −1 and 1 support no tests or intervals."""
+    if hasattr(model, "classes_"):
+        raise TypeError(
+            f"{name} has a {type(model).__name__}, but a classifier has no tests or intervals; "
+            "read its coef_ instead"
+        )
+
+
 def _fits(models: object) -> Iterator[_Fit]:
     if isinstance(models, Mapping):
         named = ((str(heading), model) for heading, model in models.items())
@@ -125,6 +134,9 @@ def _fits(models: object) -> Iterator[_Fit]:
             models = [models]
         named = (("", model) for model in models)
     for heading, model in named:
+        require_regression(model, "models")
+        if hasattr(model, "fit") and not hasattr(model, "n_features_in_"):
+            raise TypeError(f"models has a {type(model).__name__} that is not fitted; call fit")
         result = result_of(model)
         if not isinstance(result, RidgeResult):
             raise TypeError(
