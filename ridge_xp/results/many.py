@@ -11,7 +11,7 @@ import numpy as np
 from .._backend import Array, HostArray, tree_map
 from ..core.inference.estimates import Estimate, Totals
 from ..core.many.errors import Errors
-from ..core.many.fits import Fits, errors_of, predict_own
+from ..core.many.fits import Fits, errors_of, predict_all, predict_own
 from ..core.many.runs import Windows
 from ..core.many.solving import Flags
 from ..core.passes.limits import require_memory
@@ -256,9 +256,7 @@ class ManyFits(Record):
             return self._answer(predict_own(rows, models, solution))
         size = len(self) * rows.shape[-2] * solution.coef.shape[1]
         require_memory(3 * size, solution, "predicting every row by every model", "pass by")
-        return self._answer(
-            library.promote(rows) @ solution.coef.mT + solution.intercept[:, None, :], 2
-        )
+        return self._answer(predict_all(rows, solution), 2)
 
     def _models(self, by: object, n: int, table: Table) -> HostArray:
         """The number of the last problem that has each row's label."""

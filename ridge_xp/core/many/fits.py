@@ -136,6 +136,17 @@ def _predict_own(block: tuple[Array, Array], solution: Solution) -> Array:
     return xp.where(known, library.row_dots(coef, X[:, None, :]) + intercept, np.nan)
 
 
+def predict_all(X: Array, solution: Solution) -> Array:
+    """(problems, rows, k): a matrix X under every model, or each of a stack under its own."""
+    library, coef, intercept = library_of(X), solution.coef, solution.intercept[:, None, :]
+    xp, X = library.xp, library.promote(X)
+    if not library.is_differentiated((X, solution)):
+        return X @ coef.mT + intercept
+    known = xp.isfinite(intercept) & xp.all(xp.isfinite(X), axis=-1, keepdims=True)
+    coef, X = (xp.where(xp.isfinite(x), x, 0.0) for x in (coef, X))
+    return xp.where(known, X @ coef.mT + intercept, np.nan)
+
+
 def forecasts(X: Array, windows: Windows, solution: Solution) -> Array:
     """(rows, k): each row under the model of the row before it in its group."""
     library, previous = library_of(X), windows.previous()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias, get_args
 
-from ..._backend import Array
+from ..._backend import Array, Sparse, load
 from ...core.factorization.contributions import contributions
 from ...core.factorization.points import predict
 from ...core.inference import bounded
@@ -73,6 +74,18 @@ class Predictions(Fitted):
             return self._answer(values, 1, data.dtype)
         return library.cast(self._arrange(values, 1), data.dtype)  # Nothing else refers to it.
 
+    def _past_missing(self, compute: Callable[[Data], Array], data: Data) -> Array:
+        """`compute(data)`, with the NaN of incomplete rows kept out of the others' derivatives."""
+        library, X, values = self._library, data.rows.X, compute(data)
+        if not self._layout.header.drops_missing or isinstance(X, Sparse):
+            return values
+        xp = library.xp
+        if not library.is_differentiated(values) or library.known(xp.all(xp.isfinite(values))):
+            return values
+        X = load(X)
+        filled = compute(data._replace(rows=data.rows._replace(X=xp.where(xp.isnan(X), 0, X))))
+        return xp.where(xp.isfinite(values), filled, library.stop_gradient(values))
+
     def _predict(self, data: Data) -> Array:
         rows, model = data.rows._replace(Y=None, weight=None), self._state
         if model.effects is None:
@@ -89,7 +102,7 @@ class Predictions(Fitted):
         needs each row's labels as `absorb`, unless its formula names them.
         """
         data = self._with_levels(X, None, None, absorb)
-        return self._by_row(self._predict(data), data)
+        return self._by_row(self._past_missing(self._predict, data), data)
 
     def _parts(self, by: PartsLike | None) -> Parts:
         """The labels of the last axis of `contributions`, and the part of each column."""
@@ -108,7 +121,9 @@ class Predictions(Fitted):
         as a label for each column or a dict from labels to columns, in order of first appearance.
         """
         parts, data = self._parts(by), self._new_data(X)
-        values = contributions(data.rows, self._state.coef, parts.numbers, data.dtype)
+        values = self._past_missing(
+            lambda own: contributions(own.rows, self._state.coef, parts.numbers, own.dtype), data
+        )
         return self._by_row(values, data, self._library.xp.sum(values, axis=-1))
 
     @by_partition
