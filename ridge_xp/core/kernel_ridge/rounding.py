@@ -47,9 +47,10 @@ class Rounding(NamedTuple):
         library = library_of(alpha)
         xp, most = library.xp, MOST_ERROR[library.eps(alpha.dtype) < 1e-10]
         moved = (self.error / xp.maximum(self.eigenvalues + alpha[..., None], self.error)) ** 2
-        if alpha.shape[1] == 1:
-            return moved[:, 0, :] @ self.shares > most**2
-        return xp.sum(moved * self.shares.T, axis=2) > most**2
+        shared = alpha.shape[1] == 1
+        squares = moved[:, 0, :] @ self.shares if shared else xp.sum(moved * self.shares.T, axis=2)
+        spoilt: Array = squares > most**2
+        return spoilt
 
     def refusal(self, alpha: float, kernel: Kernel) -> ValueError:
         """For an alpha that it `spoils`."""
