@@ -156,7 +156,7 @@ def _keeping_integers(column: Any, labels: HostArray) -> HostArray:
     own = nw.from_native(column, eager_only=True, allow_series=True, pass_through=True)
     own = next(own.iter_columns()) if isinstance(own, nw.DataFrame) else own
     listed = getattr(own, "to_list", None) or getattr(own, "to_pylist", list)
-    values = listed()
+    values: list[object] = listed()
     if not any(isinstance(x, int | np.integer) for x in values):
         return labels
     return np.fromiter(values, object, len(values)).reshape(labels.shape)
