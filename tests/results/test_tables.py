@@ -255,7 +255,7 @@ def test_latex_compiles(tmp_path):
 BAD = {
     "models has no fits": lambda: rx.table([]),
     "models has over 50 fits": lambda: rx.table(rx.fit(X, np.ones((N, 5000)))),
-    "models has a Ridge, which holds no RidgeResult": lambda: rx.table([FIT, rx.Ridge()]),
+    "models has a Ridge that is not fitted": lambda: rx.table([FIT, rx.Ridge()]),
     "models has a NoneType": lambda: rx.table(None),
     "keep has 'z', which matches nothing.*'a'": lambda: rx.table(FIT, keep=["a", "z"]),
     r"drop has re.compile\('z'\)": lambda: FIT.summary(drop=re.compile("z")),
