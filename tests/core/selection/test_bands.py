@@ -363,6 +363,7 @@ def test_refusals():
         ({"bands": [0, 1]}, r"bands has shape \(2,\) but X has 6 columns"),
         ({"n_candidates": 3}, "pass bands too"),
         ({"bands": bands, "n_candidates": 0}, "n_candidates is 0"),
+        ({"bands": bands, "n_candidates": 10**9}, "from 1 to 10,000"),
         ({"bands": bands, "cv": "reml", "groups": np.arange(20) % 4}, "holds nothing out"),
         ({"bands": bands, "scoring": lambda model, X, y: 0.0}, "function of the model"),
         ({"bands": bands, "bounds": (0, None)}, "cannot be chosen under bounds"),

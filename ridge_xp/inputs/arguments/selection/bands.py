@@ -10,6 +10,9 @@ from ...values.arrays import is_whole
 from ...values.header import Header
 from ...values.parts import Parts, read_parts
 
+MOST_CANDIDATES = 10_000
+"""Each takes a decomposition for each fold."""
+
 
 def read_n_candidates(value: object, bands: object) -> int:
     if value is None:
@@ -18,8 +21,10 @@ def read_n_candidates(value: object, bands: object) -> int:
         raise ValueError(
             "n_candidates is given, but it limits the search for bands; pass bands too"
         )
-    if not is_whole(value) or int(value) < 1:
-        raise ValueError(f"n_candidates is {value!r}; pass a whole number from 1, or None")
+    if not is_whole(value) or not 1 <= int(value) <= MOST_CANDIDATES:
+        raise ValueError(
+            f"n_candidates is {value!r}; pass a whole number from 1 to {MOST_CANDIDATES:,}, or None"
+        )
     return int(value)
 
 
