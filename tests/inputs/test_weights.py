@@ -1,6 +1,7 @@
 """Rows of weight 0 may hold anything, and the units of the weights change nothing."""
 
 import tracemalloc
+from functools import partial
 
 import dask.array as da
 import jax
@@ -174,3 +175,14 @@ def test_masked_values_are_ignored_only_in_rows_of_weight_0(dtype):
     masked[5, 1] = np.ma.masked
     with pytest.raises(ValueError, match=r"X has a masked value at \[5, 1\]"):
         rx.fit(masked, y, sample_weight=w)
+
+
+@pytest.mark.parametrize("call", [rx.fit, partial(rx.path, alphas=[1, 5])])
+def test_rows_that_are_lost_beside_a_few_heavy_ones_are_refused(call):
+    heavy = np.isin(np.arange(len(y)), [3, 7])
+    with pytest.raises(ValueError, match="sample_weight makes a few rows so heavy"):
+        call(X, y, sample_weight=np.where(heavy, 1e30, 1))
+    # At 1e12 the heavy rows are already constraints, and below the penalty light rows are nothing.
+    for weight, limit in [((1e22, 1), (1e12, 1)), ((1, 1e-30), (1, 0))]:
+        found, expected = (call(X, y, sample_weight=np.where(heavy, *x)) for x in (weight, limit))
+        assert_allclose(found.coefficients, expected.coefficients, atol=1e-7)

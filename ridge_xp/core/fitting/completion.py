@@ -10,6 +10,7 @@ from ..autodiff.zeros import (
 from ..factorization.points import training_residuals
 from ..factorization.training import training_runner
 from ..solvers.decomposition import decompose
+from ..structures.moments import FactoredMoments
 from .model import Model, Prepared, Problem
 from .submodels import with_submodels
 
@@ -20,6 +21,8 @@ def complete(
     """The model, with the robust covariance and the residuals."""
     (moments, penalty, _, ok, spectrum), rows = prepared, problem.rows.indexable
     sandwich = residuals = None
+    if rows and rows.weight is not None and spectrum is not None:
+        _require_light_rows(rows.weight, prepared, alpha)
     if problem.covariance.needs_rows:
         factorization = prepared.factorize()
         run = training_runner(problem.rows, factorization, problem.intercept, problem.within)
@@ -43,6 +46,30 @@ def complete(
         alpha, coef, moments, penalty, spectrum, kernel, problem.sigma2, sandwich, residuals, ok
     )
     return with_submodels(problem, model) if penalty.bounds and sandwich else model
+
+
+def _require_light_rows(weight: Array, prepared: Prepared, alpha: Array) -> None:
+    """Refuse a few rows so heavy that the others, which the fit needs, are lost in rounding."""
+    library = library_of(alpha)
+    arrays = library.stop_gradient((weight, prepared.moments, prepared.penalty.factor, alpha))
+    if not library.is_traced(arrays) and _light_rows_are_lost(*arrays):
+        raise ValueError(
+            "sample_weight makes a few rows so heavy that the others are lost in their rounding; "
+            "lower the largest weights: 1e8 times the others already fits a row almost exactly"
+        )
+
+
+@compiled
+def _light_rows_are_lost(
+    weight: Array, moments: FactoredMoments, factor: Array | None, alpha: Array
+) -> Array:
+    """The heavy rows cannot fix every slope, and the light ones outweigh the penalty on some."""
+    library = library_of(alpha)
+    xp, weight = library.xp, library.promote(weight)
+    heavy = weight >= (400 * library.eps(weight.dtype)) ** 2 * xp.max(weight)
+    squares = xp.sum(xp.where(heavy, 0.0, weight)) / moments.weight * moments.norms**2
+    ridge = xp.min(alpha) if factor is None else xp.min(alpha) * factor
+    return (xp.count_nonzero(heavy) <= moments.n_features) & xp.any(squares > 1e-8 * ridge)
 
 
 @compiled
