@@ -98,7 +98,7 @@ class _Fit(NamedTuple):
         """
         library = library_of(side)
         xp = library.xp
-        noise = 16 * library.eps(side.dtype) * xp.linalg.vector_norm(self.moments.rhs)
+        noise = 16 * library.eps(side.dtype) * xp.sqrt(xp.sum(self.moments.rhs**2))
         while True:
             point = self.held_at(side)
             within = self.bounds.clip(point.coef)
