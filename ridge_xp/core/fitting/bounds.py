@@ -135,7 +135,7 @@ class _Fit(NamedTuple):
         )
         fit = point.side * -(residual.T @ R)[0, :]
         shrinkage = point.side * (self.deviation(point.coef)[1] - ((dual @ U.T) @ R)[0, :])
-        noise = library.eps(rhs.dtype) * self.moments.norms * xp.linalg.vector_norm(rhs)
+        noise = library.eps(rhs.dtype) * self.moments.norms * xp.sqrt(xp.sum(rhs**2))
         spanned = (xp.abs(fit) <= 1e5 * noise) & (shrinkage > 0)
         descending, movable = fit + alpha * shrinkage > 0, self.bounds.low < self.bounds.high
         return descending & movable, spanned & movable

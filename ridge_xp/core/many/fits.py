@@ -1,6 +1,6 @@
 """The result of many fits: its arrays, and what its errors are computed from on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -126,25 +126,26 @@ def predict_own(X: Array, models: Array, solution: Solution) -> Array:
 
 def _predict_own(block: tuple[Array, Array], solution: Solution) -> Array:
     library, (X, models) = library_of(block), block
-    xp, X = library.xp, library.promote(X)
-    coef, intercept = (xp.take(x, models, axis=0) for x in solution[:2])
-    if not library.is_differentiated((X, solution)):
-        return library.row_dots(coef, X[:, None, :]) + intercept
-    # NaN in a prediction that is not used must stay out of the derivatives of the others.
-    known = xp.isfinite(intercept) & xp.all(xp.isfinite(X), axis=1, keepdims=True)
-    coef, X = (xp.where(xp.isfinite(x), x, 0.0) for x in (coef, X))
-    return xp.where(known, library.row_dots(coef, X[:, None, :]) + intercept, np.nan)
+    coef, intercept = (library.xp.take(x, models, axis=0) for x in solution[:2])
+    return _predict(lambda X, coef: library.row_dots(coef, X[:, None, :]), X, coef, intercept)
 
 
 def predict_all(X: Array, solution: Solution) -> Array:
     """(problems, rows, k): a matrix X under every model, or each of a stack under its own."""
-    library, coef, intercept = library_of(X), solution.coef, solution.intercept[:, None, :]
+    return _predict(lambda X, coef: X @ coef.mT, X, solution.coef, solution.intercept[:, None, :])
+
+
+def _predict(
+    product: Callable[[Array, Array], Array], X: Array, coef: Array, intercept: Array
+) -> Array:
+    library = library_of(X)
     xp, X = library.xp, library.promote(X)
-    if not library.is_differentiated((X, solution)):
-        return X @ coef.mT + intercept
+    if not library.is_differentiated((X, coef, intercept)):
+        return product(X, coef) + intercept
+    # NaN in a prediction that is not used must stay out of the derivatives of the others.
     known = xp.isfinite(intercept) & xp.all(xp.isfinite(X), axis=-1, keepdims=True)
     coef, X = (xp.where(xp.isfinite(x), x, 0.0) for x in (coef, X))
-    return xp.where(known, X @ coef.mT + intercept, np.nan)
+    return xp.where(known, product(X, coef) + intercept, np.nan)
 
 
 def forecasts(X: Array, windows: Windows, solution: Solution) -> Array:
