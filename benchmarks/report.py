@@ -30,7 +30,7 @@ def machine() -> str:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     memory = amount(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), "B")
     limits = [f"{key}={value}" for key, value in os.environ.items() if key.endswith("NUM_THREADS")]
-    installed = {(found.name or "").lower(): found.version for found in distributions()}
+    installed = {(x.name or "").lower().replace("_", "-"): x.version for x in distributions()}
     versions = [f"Python {platform.python_version()}", f"ridge_xp {rx.__version__}"]
     versions += [f"{name} {installed[name]}" for name in PACKAGES if name in installed]
     return f"{', '.join([processor, f'{cores} cores', memory, *limits])}. {', '.join(versions)}."
