@@ -69,7 +69,8 @@ def _light_rows_are_lost(
     heavy = weight >= (400 * library.eps(weight.dtype)) ** 2 * xp.max(weight)
     squares = xp.sum(xp.where(heavy, 0.0, weight)) / moments.weight * moments.norms**2
     ridge = xp.min(alpha) if factor is None else xp.min(alpha) * factor
-    return (xp.count_nonzero(heavy) <= moments.n_features) & xp.any(squares > 1e-8 * ridge)
+    few = xp.count_nonzero(heavy) <= moments.n_features
+    return xp.logical_and(few, xp.any(squares > 1e-8 * ridge))
 
 
 @compiled
