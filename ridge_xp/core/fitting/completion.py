@@ -22,7 +22,7 @@ def complete(
     (moments, penalty, _, ok, spectrum), rows = prepared, problem.rows.indexable
     sandwich = residuals = None
     if rows and rows.weight is not None and spectrum is not None:
-        _require_light_rows(rows.weight, prepared, alpha)
+        _refuse_lost_rows(rows.weight, prepared, alpha)
     if problem.covariance.needs_rows:
         factorization = prepared.factorize()
         run = training_runner(problem.rows, factorization, problem.intercept, problem.within)
@@ -48,7 +48,7 @@ def complete(
     return with_submodels(problem, model) if penalty.bounds and sandwich else model
 
 
-def _require_light_rows(weight: Array, prepared: Prepared, alpha: Array) -> None:
+def _refuse_lost_rows(weight: Array, prepared: Prepared, alpha: Array) -> None:
     """Refuse a few rows so heavy that the others, which the fit needs, are lost in rounding."""
     library = library_of(alpha)
     arrays = library.stop_gradient((weight, prepared.moments, prepared.penalty.factor, alpha))
